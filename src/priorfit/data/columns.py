@@ -1,0 +1,209 @@
+"""One column of any origin, as a NumPy array of numbers or a `Factor` of level codes."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from priorfit.arrays import Array, Floats, Integers, Mask
+from priorfit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A categorical column: `levels[codes[i]]` is row i's value, and a code of -1 is missing."""
+
+    codes: Integers
+    levels: tuple[Any, ...]
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> "Factor":
+        return Factor(self.codes[rows], self.levels, self.ordered)
+
+    def value(self, row: int) -> Any:
+        return self.levels[self.codes[row]] if self.codes[row] >= 0 else None
+
+    def recoded(self, levels: Sequence[Any]) -> "Factor":
+        """Return the same values coded against `levels`. Any other value becomes missing."""
+        if tuple(levels) == self.levels:
+            return self
+        position = {level: code for code, level in enumerate(levels)}
+        new_codes = [*(position.get(level, -1) for level in self.levels), -1]
+        table = np.array(new_codes, dtype=np.min_scalar_type(-len(levels) - 1))
+        return Factor(table.take(self.codes), tuple(levels), self.ordered)
+
+    def without_unused_levels(self) -> "Factor":
+        used = np.zeros(len(self.levels) + 1, dtype=bool)
+        used[self.codes] = True
+        return self.recoded([level for level, is_used in zip(self.levels, used, strict=False) if is_used])
+
+
+Column: TypeAlias = Array | Factor
+
+# Carried on the dtype, so that the mark survives slicing.
+_DAYS = np.dtype(float, metadata={"unit": "days"})
+
+
+def is_days(column: Column) -> bool:
+    """Tell whether the column held dates or durations, which are read as days (since 1970, for dates)."""
+    return not isinstance(column, Factor) and column.dtype.metadata is not None
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Read a list, an array, or a pandas, Polars or Arrow series, without copying plain numbers.
+
+    Numbers and booleans keep their dtype, or become floats with NaN if any is missing. Text becomes a factor with
+    sorted levels; a categorical keeps its declared levels.
+    """
+    if isinstance(values, Factor):
+        return values
+    if type(values) is not np.ndarray:
+        library = type(values).__module__.partition(".")[0]
+        if library in ("polars", "pyarrow"):
+            return _from_arrow_like(values, name)
+        if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+            return _from_pandas(values, name)
+        values = _as_array(values, name)
+    if values.ndim != 1:
+        if values.shape[1:] != (1,):
+            raise InputError(f"{name} must be one column of values, but its shape is {values.shape}.")
+        values = values[:, 0]
+    if values.dtype.kind in "fiub":
+        return np.asarray(values)
+    if values.dtype.kind in "Mm":
+        elapsed = values - np.datetime64(0, "D") if values.dtype.kind == "M" else values
+        return np.asarray(elapsed / np.timedelta64(1, "D")).view(_DAYS)
+    return _from_pandas(values, name)
+
+
+def as_numbers(values: Any, name: str) -> Floats:
+    """Read a column that must be numeric, as float64 with NaN for missing values."""
+    column = as_column(values, name)
+    if not isinstance(column, Factor):
+        return column.astype(float, copy=False)
+    is_number = np.array([*(isinstance(level, int | float) for level in column.levels), True])
+    # Point at the stray word in a column of numerals before the numerals themselves.
+    is_numeral = np.array([*map(looks_numeric, column.levels), True])
+    require(is_numeral[column.codes], name, column, "be a number")
+    require(is_number[column.codes], name, column, "be a number, not text")
+    numbers = [level if ok else np.nan for level, ok in zip(column.levels, is_number, strict=False)]
+    return np.array([*numbers, np.nan], dtype=float)[column.codes]
+
+
+def as_factor(values: Any, name: str) -> Factor:
+    """Read any column as a factor. Levels that were not declared are sorted."""
+    column = as_column(values, name)
+    return column if isinstance(column, Factor) else _factorize(column, name)
+
+
+def looks_numeric(level: Any) -> bool:
+    try:
+        float(level)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def missing_rows(column: Column, name: str) -> Mask | None:
+    """Return which rows are missing, or None if none is. An infinity is an error."""
+    if isinstance(column, Factor):
+        return column.codes < 0 if len(column) and column.codes.min() < 0 else None
+    if column.dtype.kind != "f" or np.isfinite(column).all():
+        return None
+    require(~np.isinf(column), name, column, "be finite")
+    return np.isnan(column)
+
+
+def require(ok: Mask, name: str, column: Column, must: str, *, rows: Integers | None = None, hint: str = "") -> None:
+    """Raise an error that names the first row where `ok` is false. `rows` maps positions to the user's rows."""
+    if ok.all():
+        return
+    first = int(np.argmin(ok))
+    value = column.value(first) if isinstance(column, Factor) else column[first].item()
+    shown = f"{value:.15g}" if isinstance(value, float) else repr(value)
+    row = first if rows is None else rows[first]
+    raise InputError(f"{name} must {must}, but row {row} (counting from 0) has {shown}.{hint and ' '}{hint}")
+
+
+def require_length(column: Column, name: str, length: int, other: str) -> None:
+    if len(column) != length:
+        raise InputError(f"The lengths differ: {name} has {len(column)} rows, but {other} has {length}.")
+
+
+def _as_array(values: Any, name: str) -> Array:
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan if values.dtype.kind in "fiub" else None, values.data)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} must be one column of values, but its entries differ in shape.") from None
+    # NumPy would turn a NaN or a number in a list of text into text.
+    return np.array(values, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _from_pandas(values: Any, name: str) -> Column:
+    import pandas as pd
+
+    series = pd.Series(values, copy=False)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return Factor(series.array.codes, tuple(series.dtype.categories.tolist()), bool(series.dtype.ordered))
+    if hasattr(series.dtype, "pyarrow_dtype"):
+        return _from_arrow_like(sys.modules["pyarrow"].array(series), name)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind in ("datetime", "datetime64", "date"):
+        return as_column(pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy(), name)
+    if kind == "timedelta":
+        return as_column(pd.to_timedelta(series).to_numpy(), name)
+    if kind in ("boolean", "integer") and not series.hasnans:
+        return as_column(np.asarray(series.to_numpy()) if series.dtype != object else _narrowest(series), name)
+    if kind == "boolean":
+        return _factorize(series, name)
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return np.asarray(series.to_numpy(dtype=float, na_value=np.nan))
+    if kind == "complex":
+        raise InputError(f"{name} must hold real numbers, not complex ones.")
+    return _factorize(series, name)
+
+
+def _narrowest(objects: Any) -> Array:
+    array = np.array(objects.tolist())
+    return array.astype(float) if array.dtype == object else array
+
+
+def _factorize(values: Any, name: str) -> Factor:
+    import pandas as pd
+
+    try:
+        codes, uniques = pd.factorize(values)
+    except TypeError:
+        raise InputError(f"{name} must hold numbers, text or dates, one value in each row.") from None
+    factor = Factor(codes, tuple(uniques.tolist()))
+    is_text = np.array([isinstance(level, str) for level in factor.levels])
+    if is_text.any() and not is_text.all():
+        mostly_text = is_text[codes[codes >= 0]].mean() > 0.5
+        require(np.append(is_text == mostly_text, True)[codes], name, factor, "not mix numbers and text")
+    return factor.recoded(sorted(uniques.tolist()))
+
+
+def _from_arrow_like(values: Any, name: str) -> Column:
+    import narwhals as nw
+
+    if type(values).__module__.startswith("pyarrow") and not hasattr(values, "chunks"):
+        values = sys.modules["pyarrow"].chunked_array([values])
+    series = nw.from_native(values, allow_series=True)
+    if not isinstance(series, nw.Series):
+        raise InputError(f"{name} must be one column of values, not a {type(values).__name__}.")
+    if series.dtype == nw.Categorical and hasattr(values, "chunks"):
+        factor = as_factor(values.to_pandas(), name)
+        return factor if factor.ordered else factor.recoded(sorted(factor.levels))
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        levels = series.cat.get_categories() if series.dtype == nw.Enum else text.unique().drop_nulls().sort()
+        codes = text.replace_strict(levels.to_list(), list(range(len(levels))), return_dtype=nw.Int32)
+        return Factor(codes.fill_null(-1).to_numpy(), tuple(levels.to_list()), series.dtype == nw.Enum)
+    return as_column(series.to_numpy(), name)

@@ -1,0 +1,87 @@
+"""One thread a core over row blocks, with BLAS held to one thread meanwhile."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Cores:
+    """BLAS's thread count is global, so concurrent fits share one hold on it, and share out the cores."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders: list[int] = []
+        self.count = 1
+        self.limit: Any = None
+
+
+_cores = _Cores()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Cores.__init__(_cores))
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def own_cores() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield how many threads the caller may run in its place.
+
+    That is as many as BLAS was allowed, so a limit set by the user or by joblib binds us too.
+    """
+    me = threading.get_ident()
+    with _cores.lock:
+        if not _cores.holders:
+            _cores.count = min((library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1)
+            _cores.limit = _blas().limit(limits=1)
+        _cores.holders.append(me)
+        share = max(1, _cores.count // len(set(_cores.holders)))
+    try:
+        yield share
+    finally:
+        with _cores.lock:
+            _cores.holders.remove(me)
+            if not _cores.holders:
+                _cores.limit.restore_original_limits()
+
+
+def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
+    """Split `items` into one consecutive run for each thread, and return `function` of each run, in order."""
+    if len(items) < 2:
+        return [function(items)]
+
+    def quietly(run: Sequence[T]) -> R:
+        with np.errstate(all="ignore"):  # a new thread does not inherit the caller's error state
+            return function(run)
+
+    with own_cores() as threads:
+        count = min(threads, len(items))
+        first, *rest = (items[len(items) * k // count : len(items) * (k + 1) // count] for k in range(count))
+        with ThreadPoolExecutor(count) as pool:
+            futures = [pool.submit(quietly, run) for run in rest]
+            return [function(first), *(future.result() for future in futures)]
+
+
+def map_items(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Return `function` of each item, in order, using every core."""
+    return [result for run in map_runs(lambda run: [function(item) for item in run], items) for result in run]
+
+
+def slices(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into equal slices of at most `size`."""
+    count = max(1, -(-length // size))
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]

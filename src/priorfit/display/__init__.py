@@ -1,0 +1,1 @@
+"""Results for reading: text for a terminal and HTML for a notebook."""

@@ -1,0 +1,116 @@
+"""Symmetric priors with a centre and a scale, each one number or a value for each coefficient."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.priors.base import Univariate
+
+
+class LocationScale(Univariate):
+    """A standard density, moved by `loc` and stretched by `scale`."""
+
+    loc: Any
+    scale: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("loc", many=True)
+        self._check("scale", positive=True, many=True)
+
+    @property
+    def mode(self) -> Any:
+        return np.clip(self.loc, self.lower, self.upper)
+
+    @property
+    def mean(self) -> Any:
+        whole = self.untruncated()
+        return whole.expect(lb=self.lower, ub=self.upper, conditional=True) if self.is_truncated else whole.mean()
+
+    def untruncated_logpdf(self, x: Floats) -> Floats:
+        return np.asarray(self._standard_logpdf(np.subtract(x, self.loc) / self.scale) - np.log(self.scale))
+
+    def derivatives(self, x: Floats) -> tuple[Floats, Floats]:
+        first, second = self._standard_derivatives(np.subtract(x, self.loc) / self.scale)
+        return first / self.scale, second / np.square(self.scale)
+
+    @abstractmethod
+    def _standard_logpdf(self, z: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Normal(LocationScale):
+    """A Normal prior with standard deviation `scale`: the ridge penalty."""
+
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def untruncated(self) -> Any:
+        from scipy import stats
+
+        return stats.norm(self.loc, self.scale)
+
+    def _standard_logpdf(self, z: Floats) -> Floats:
+        return -0.5 * (z * z + math.log(2 * math.pi))
+
+    def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]:
+        return -z, np.full_like(z, -1.0)
+
+
+@dataclass(frozen=True, repr=False)
+class Laplace(LocationScale):
+    """A prior with density `exp(-|x - loc| / scale) / (2 scale)`: the lasso penalty."""
+
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def untruncated(self) -> Any:
+        from scipy import stats
+
+        return stats.laplace(self.loc, self.scale)
+
+    def _standard_logpdf(self, z: Floats) -> Floats:
+        return -np.abs(z) - math.log(2)
+
+    def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]:
+        return -np.sign(z), np.zeros_like(z)
+
+
+@dataclass(frozen=True, repr=False)
+class StudentT(LocationScale):
+    """A heavy-tailed prior: it shrinks small effects and gives way to large ones."""
+
+    df: float
+    loc: Any = 0.0
+    scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("df", positive=True)
+
+    def untruncated(self) -> Any:
+        from scipy import stats
+
+        return stats.t(self.df, self.loc, self.scale)
+
+    def _standard_logpdf(self, z: Floats) -> Floats:
+        constant = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(math.pi * self.df)
+        return constant - (self.df + 1) / 2 * np.log1p(z * z / self.df)
+
+    def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]:
+        pull = (self.df + 1) / (self.df + z * z)
+        return -pull * z, -pull * (self.df - z * z) / (self.df + z * z)
+
+
+@dataclass(frozen=True, repr=False)
+class Cauchy(StudentT):
+    """Student's t with one degree of freedom."""
+
+    df: float = field(default=1.0, init=False)

@@ -1,0 +1,94 @@
+"""From a prior to another library's penalty, and back."""
+
+import math
+from dataclasses import dataclass
+
+from priorfit.errors import InputError, look_up
+from priorfit.priors.base import Flat, Prior
+from priorfit.priors.location_scale import Laplace, Normal
+
+
+@dataclass(frozen=True)
+class _Convention:
+    """An objective `loss * D / 2 + penalty * (l2 * |b|^2 or l1 * |b|)`, where D is the unscaled deviance."""
+
+    loss: float
+    averaged: bool
+    l2: float
+    l1: float
+    inverted: bool = False
+
+    def strength(self, kind: type[Prior], n: float | None, sigma: float) -> float:
+        """Return the penalty that a prior of this kind and of scale 1 amounts to."""
+        if self.averaged and not (n is not None and 0 < n < math.inf):
+            raise InputError(f"This convention averages over rows: n must be their number (or total weight), not {n}.")
+        if not 0 < sigma < math.inf:
+            raise InputError(f"sigma must be a positive number, not {sigma!r}.")
+        loss = self.loss * sigma**2 / (n if self.averaged and n else 1)
+        return loss / (2 * self.l2) if kind is Normal else loss / self.l1
+
+
+_GLMNET = _Convention(loss=1, averaged=True, l2=0.5, l1=1)
+_CONVENTIONS = {
+    "mean": _Convention(loss=2, averaged=True, l2=1, l1=1),
+    "sum": _Convention(loss=2, averaged=False, l2=1, l1=1),
+    "glmnet": _GLMNET,
+    "glum": _GLMNET,
+    "sklearn.Ridge": _Convention(loss=2, averaged=False, l2=1, l1=1),
+    "sklearn.Lasso": _GLMNET,
+    "sklearn.ElasticNet": _GLMNET,
+    "sklearn.GLM": _GLMNET,
+    "sklearn.LogisticRegression": _Convention(loss=1, averaged=False, l2=0.5, l1=1, inverted=True),
+}
+_POWERS: dict[type[Prior], int] = {Normal: 2, Laplace: 1}
+
+
+def _convention(name: str, kind: type[Prior]) -> _Convention:
+    if name in ("sklearn", "scikit-learn"):
+        name = "sklearn.Ridge" if kind is Normal else "sklearn.Lasso"
+    return look_up("convention", name, _CONVENTIONS)
+
+
+def to_penalty(prior: Prior, n: float | None = None, sigma: float = 1.0, convention: str = "mean") -> float:
+    """Return the penalty under which another library finds the mode that `prior` gives.
+
+    Parameters
+    ----------
+    prior
+        A `Normal` or `Laplace` prior with centre 0 and one scale, or `Flat()`.
+    n
+        The number of rows, or their total weight. Only conventions that average over rows need it.
+    sigma
+        The noise's standard deviation, or the square root of the dispersion.
+    convention
+        `"mean"` (mean squared error + lambda * norm), `"sum"`, `"glmnet"`, `"glum"`, `"sklearn"` (`alpha` of `Ridge`
+        or `Lasso`), `"sklearn.ElasticNet"`, `"sklearn.GLM"` (`PoissonRegressor` and its kin), or
+        `"sklearn.LogisticRegression"` (`C`).
+    """
+    rule = _convention(convention, type(prior))
+    if prior == Flat():
+        return math.inf if rule.inverted else 0.0
+    is_plain = isinstance(prior, Normal | Laplace) and prior.loc == 0 and not prior.is_truncated
+    if not (is_plain and isinstance(scale := getattr(prior, "scale", None), float)):
+        raise InputError(f"Only a Normal or Laplace prior with centre 0 and one scale is a penalty, not {prior!r}.")
+    penalty: float = rule.strength(type(prior), n, sigma) / scale ** _POWERS[type(prior)]
+    return 1 / penalty if rule.inverted else penalty
+
+
+def from_penalty(
+    penalty: float, n: float | None = None, sigma: float = 1.0, convention: str = "mean", *, l1_ratio: float | None = None
+) -> Prior:
+    """Return the prior that another library's penalty amounts to: the inverse of `to_penalty`.
+
+    An `l1_ratio` of 0 gives a `Normal` prior and 1 a `Laplace` prior. It is 0 by default, except for `"sklearn.Lasso"`.
+    """
+    if l1_ratio is None:
+        l1_ratio = float(convention == "sklearn.Lasso")
+    if l1_ratio not in (0, 1):
+        raise InputError(f"l1_ratio must be 0 or 1, not {l1_ratio!r}.")
+    kind = Laplace if l1_ratio else Normal
+    rule = _convention(convention, kind)
+    strength = 1 / penalty if rule.inverted and penalty > 0 else penalty
+    if not 0 <= strength < math.inf or (rule.inverted and penalty == 0):
+        raise InputError(f"The penalty must be a positive number, not {penalty!r}.")
+    return kind(0, (rule.strength(kind, n, sigma) / strength) ** (1 / _POWERS[kind])) if strength else Flat()
