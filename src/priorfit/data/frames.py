@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from priorfit.data.columns import Column, as_column, require_length
+from priorfit.data.columns import Column, Factor, as_column, as_factor, require_length
 from priorfit.errors import InputError, unknown_name
 
 
@@ -18,6 +18,8 @@ class Frame:
         self._labels = {str(label): label for label in labels}
         self._repeated = {name for name, count in Counter(map(str, labels)).items() if count > 1}
         self._fetch = fetch
+        self._notes: list[str] = []
+        self.header = tuple(map(str, labels))  # with any repeats, unlike `names`
         self.names = tuple(self._labels)
         self.length = length
 
@@ -25,13 +27,42 @@ class Frame:
         return name in self._labels
 
     def __getitem__(self, name: str) -> Column:
+        self._require(name)
+        column = as_column(self._fetch(self._labels[name]), name)
+        require_length(column, name, self.length, self.names[0])
+        return column
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on what the reader decided. Reading a column may add to them."""
+        return list(dict.fromkeys(self._notes))
+
+    def text(self, name: str, levels: Sequence[Any] = ()) -> Factor:
+        """Return a column as a factor, even if it holds only numerals.
+
+        A file's cell that spells one of `levels` in another way (in another case, or as text) becomes that level.
+        """
+        return as_factor(self[name], name)
+
+    def original(self, column: str | int) -> Factor:
+        """Return a column, by name or by position in `header`, as the text that its file holds."""
+        return self.text(self.header[self._position(column)])
+
+    def locate(self, row: int) -> str:
+        """Say where a row is, in words for a message."""
+        return f"row {row} (counting from 0)"
+
+    def _position(self, column: str | int) -> int:
+        if isinstance(column, int):
+            return column
+        self._require(column)
+        return self.header.index(column)
+
+    def _require(self, name: str) -> None:
         if name not in self._labels:
             raise unknown_name("column", name, self.names)
         if name in self._repeated:
             raise InputError(f"The data has more than one column named {name!r}.")
-        column = as_column(self._fetch(self._labels[name]), name)
-        require_length(column, name, self.length, self.names[0])
-        return column
 
 
 def is_frame(data: Any) -> bool:
@@ -41,14 +72,17 @@ def is_frame(data: Any) -> bool:
     return isinstance(data, Frame | Mapping | os.PathLike) or hasattr(type(data), "columns") or hasattr(data, "columns")
 
 
-def as_frame(data: Any) -> Frame:
-    """Wrap a pandas or Polars frame, an Arrow table, a dict of columns, a structured array, or a file's path."""
+def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
+    """Wrap a pandas or Polars frame, an Arrow table, a dict of columns, a structured array, or a file's path.
+
+    `wanted` names the columns that the caller expects, which helps to find a file's header.
+    """
     if isinstance(data, Frame):
         return data
     if isinstance(data, str | os.PathLike):
         from priorfit.data.files import read_table
 
-        return as_frame(read_table(data))
+        return read_table(data, wanted=wanted)
     if isinstance(data, Mapping):
         # A lone value is one row, as in predict({"age": 60}).
         columns = {name: [values] if np.isscalar(values) else values for name, values in data.items()}

@@ -1,0 +1,82 @@
+"""The one file reader, for the library and the command line."""
+
+import os
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from priorfit.data.frames import Frame
+from priorfit.data.reading.delimited import Delimited
+from priorfit.data.reading.options import Options
+from priorfit.data.reading.paths import LocalFile, local_files
+from priorfit.data.reading.source import Source
+from priorfit.data.reading.table import FileFrame
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    wanted: str | Iterable[str] = (),
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    header_row: int | None = None,
+    skip_rows: int | Iterable[int] = (),
+    keep_totals: bool = False,
+    missing: str | Iterable[str] = (),
+    text: str | Iterable[str] = (),
+    numeric: str | Iterable[str] = (),
+    date_format: str | None = None,
+) -> Frame:
+    """Read a CSV, TSV, Parquet or Excel file, a glob of files with the same columns, or "-" for standard input.
+
+    A column is typed when it is first used. Where the file is ambiguous, an `InputError` names the row, the value
+    and the option that settles it. What the reader decided is in the frame's `notes`.
+
+    Parameters
+    ----------
+    wanted : the columns that will be used. They help to find the header, and are read in one pass.
+    separator : the character between cells. By default it is detected.
+    decimal : the decimal mark, "." or ",". By default the numbers show which it is.
+    encoding : the encoding of a text file, if it is not UTF-8.
+    sheet : a sheet's name, or its number counting from 1.
+    header_row : the row with the column names, counting from 1.
+    skip_rows : rows to leave out, counting from 1.
+    keep_totals : read a last row that looks like totals as data.
+    missing : more cells that mean a missing value, such as "-999".
+    text : columns to read as levels, with every spelling kept apart and "NA" as a level.
+    numeric : columns to read as numbers, even with leading zeros.
+    date_format : a `strptime` format, such as "%d/%m/%Y".
+    """
+    options = Options(
+        wanted=_strings(wanted),
+        separator="\t" if separator in ("tab", r"\t") else separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        header_row=header_row,
+        skip_rows=frozenset(skip_rows if isinstance(skip_rows, Iterable) else [skip_rows]),
+        keep_totals=keep_totals,
+        missing=_strings(missing),
+        text=_strings(text),
+        numeric=_strings(numeric),
+        date_format=date_format,
+    )
+    return FileFrame([_open(file, options) for file in local_files(path)], options)
+
+
+def _open(file: LocalFile, options: Options) -> Source:
+    suffix = PurePath(file.name).suffix.lower()
+    if suffix in (".parquet", ".pq") or (file.signature == b"PAR1" and suffix not in (".csv", ".tsv")):
+        from priorfit.data.reading.parquet import Parquet
+
+        return Parquet(file, options)
+    if suffix in (".xlsx", ".xlsm", ".ods") or file.signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from priorfit.data.reading.sheets import Sheet
+
+        return Sheet(file, options)
+    return Delimited(file, options)
+
+
+def _strings(values: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(str, values)) if isinstance(values, Iterable) and not isinstance(values, str) else (str(values),)

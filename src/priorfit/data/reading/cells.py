@@ -1,0 +1,185 @@
+"""Decides what a column of text holds: numbers, dates, booleans or levels. It knows nothing of files.
+
+Every rule looks only at the distinct cells and how often each occurs.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Array, Floats, Mask
+from priorfit.data.columns import Column, Factor, as_column
+from priorfit.data.reading import dates, levels, numerals
+from priorfit.data.reading.options import Options
+from priorfit.errors import InputError
+
+# Up to this many values such as "5 mg" are the arms of an experiment; more are a measurement.
+_MOST_QUALIFIED_LEVELS = 12
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the rest of the file says about a cell that can be read in two ways."""
+
+    point_is: str | None = "."  # the decimal mark under which to read 1.234
+    comma_is: str | None = None  # and 1,234
+    declared_text: bool = False  # the format has types and missing values of its own
+
+    @classmethod
+    def of(cls, decimal: str | None, separator: str | None, declared_text: bool = False) -> "Conventions":
+        """Take `decimal` as evidence from other columns. Semicolons suggest that a point may group thousands."""
+        if separator == ";":
+            return cls(decimal, decimal, declared_text)
+        return cls(None if decimal == "," else ".", decimal, declared_text)
+
+    @property
+    def plain_decimal(self) -> str | None:
+        """The mark that is known to be a decimal mark wherever it occurs."""
+        return "." if self.point_is == "." else "," if self.comma_is == "," else None
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column's cells as they are in the file. `locate` says where a row is, and decisions are added to `notes`."""
+
+    name: str
+    cells: Factor
+    locate: Callable[[int], str]
+    options: Options = field(default_factory=Options)
+    conventions: Conventions = field(default_factory=Conventions)
+    notes: list[str] = field(default_factory=list)
+
+    def typed(self) -> Column:
+        """Return numbers, days, booleans or a factor. Cells that leave the choice open are an error."""
+        if self.name in self.options.text:
+            return self.text()
+        filled = levels.filled_cells(self.cells, self.options.missing)
+        present = [None if text.lower() in numerals.MISSING else text for text in filled.levels]
+        values = replace(self, cells=levels.relabelled(filled, present))
+        texts = values.cells.levels
+        if not texts:
+            return np.full(len(filled), np.nan)
+        if self.name in self.options.numeric:
+            return values._numbers(*_read_numerals(texts))
+        if all(text.lower() in ("true", "false") for text in texts):
+            truths = levels.in_order(levels.relabelled(values.cells, [text.lower() == "true" for text in texts]))
+            return truths if (truths.codes < 0).any() else np.array(truths.levels)[truths.codes]
+        if values._are_identifiers():
+            return self.text()
+        with_point, with_comma, units = _read_numerals(texts)
+        is_numeral = ~(np.isnan(with_point) & np.isnan(with_comma))
+        is_date = values._date_shaped(is_numeral)
+        if values._mostly(is_date):
+            return values._dates(is_date)
+        if is_numeral.all() or values._meant_as_numbers(is_numeral):
+            return values._numbers(with_point, with_comma, units)
+        return self.text()
+
+    def text(self, known: Sequence[Any] = ()) -> Factor:
+        """Return the column as levels, whatever it looks like. A cell that spells a level in `known` becomes it."""
+        cells = levels.filled_cells(self.cells, self.options.missing)
+        if self.name not in self.options.text:
+            if not self.conventions.declared_text:
+                cells = levels.without_markers(cells, self.name, self.notes, known)
+            if not known:
+                cells = levels.merged_spellings(cells, self.name, self.notes)
+        return levels.spelled_like(levels.in_order(cells), known) if known else levels.in_order(cells)
+
+    def _are_identifiers(self) -> bool:
+        texts = self.cells.levels
+        if not all(text.isdecimal() for text in texts):
+            return False
+        padded = [text for text in texts if len(text) > 1 and text[0] == "0"]
+        # Months and hours are padded to two digits.
+        if padded and (max(map(len, padded)) > 2 or not set(texts).isdisjoint(text[1:] for text in padded)):
+            reason = f"{max(padded, key=len)!r} has a leading zero"
+        elif float(largest := max(texts, key=float)) >= numerals.EXACT_INTEGERS:
+            reason = f"{largest!r} has more digits than a number keeps"
+        elif self.conventions.declared_text:
+            reason = "the file stores it as text"
+        else:
+            return False
+        self.notes.append(f"Column {self.name!r} is text, because {reason}. numeric={self.name!r} reads numbers.")
+        return True
+
+    def _mostly(self, is_kind: Mask) -> bool:
+        """Tell whether at least half of the rows, or most of the distinct cells, are of one kind."""
+        if not is_kind.any():
+            return False
+        rows = levels.rows_per_level(self.cells)
+        return bool(2 * rows[is_kind].sum() >= rows.sum() or is_kind.mean() > 0.5)
+
+    def _meant_as_numbers(self, is_numeral: Mask) -> bool:
+        is_qualified = np.array([numerals.is_qualified_numeral(text) for text in self.cells.levels])
+        enough = is_numeral.any() or is_qualified.sum() > _MOST_QUALIFIED_LEVELS
+        return bool(enough) and self._mostly(is_numeral | is_qualified)
+
+    def _numbers(self, with_point: Floats, with_comma: Floats, units: Array) -> Array:
+        self._refuse(
+            np.isnan(with_point) & np.isnan(with_comma),
+            "which is not a number",
+            "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels.",
+        )
+        numbers = with_point if self._decimal(with_point, with_comma) == "." else with_comma
+        if (units != "").any():
+            unit = str(units[units != ""][0])
+            differs = (units != unit) & ((units != "") | (unit == "%")) & (numbers != 0)
+            self._refuse(differs, f"while other rows are in {unit}", "Write them all in one unit.")
+            how = "as fractions: 12% is 0.12" if unit == "%" else f"as numbers, without the {unit}"
+            self.notes.append(f"Read column {self.name!r} {how}.")
+        return numerals.narrowed(np.append(numbers, np.nan)[self.cells.codes])
+
+    def _decimal(self, with_point: Floats, with_comma: Floats) -> str:
+        misfits = {".": np.isnan(with_point), ",": np.isnan(with_comma)}
+        mark = self.options.decimal
+        if mark is None and not (misfits["."].any() or misfits[","].any()):
+            differs = with_point != with_comma
+            has_comma = any("," in self.cells.levels[level] for level in np.flatnonzero(differs))
+            mark = self.conventions.comma_is if has_comma else self.conventions.point_is
+            if mark is None:
+                problem = "whose mark may be a decimal mark or may group thousands"
+                self._refuse(differs, problem, "Pass decimal='.' or decimal=',' to say which the decimal mark is.")
+        if mark is None:
+            rows = levels.rows_per_level(self.cells)
+            mark = min(misfits, key=lambda candidate: rows[misfits[candidate]].sum())
+        self._refuse(misfits[mark], f"while the column's decimal mark is {mark!r}", "Write every number in one way.")
+        return mark
+
+    def _date_shaped(self, is_numeral: Mask) -> Mask:
+        # The user's format may be all digits, such as %Y%m%d, and must then not claim a count that happens to parse.
+        form, texts = self.options.date_format, self.cells.levels
+        if form and all(dates.read_date(text, form) for text in texts):
+            return np.ones(len(texts), dtype=bool)
+        return np.array(
+            [not skip and dates.looks_like_date(text) for text, skip in zip(texts, is_numeral, strict=True)]
+        )
+
+    def _dates(self, is_date: Mask) -> Column:
+        advice = "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels."
+        self._refuse(~is_date, "which is not a date", advice)
+        readings = dates.date_readings(self.cells.levels, self.options.date_format)
+        unread = np.full(len(is_date), "NaT", "datetime64[us]")
+        form, best = min(readings.items(), key=lambda item: np.isnat(item[1]).sum(), default=("", unread))
+        advice = "Correct it, or pass date_format, such as '%d/%m/%y', or text={name!r} to read levels."
+        self._refuse(np.isnat(best), "which is no valid date in a known format that all rows share", advice)
+        for other_form, other in readings.items():
+            if not np.isnat(other).any():
+                advice = f"Pass date_format={form!r} or date_format={other_form!r}."
+                self._refuse(other != best, "where the day or the month may come first", advice)
+        return as_column(np.append(best, unread[:1])[self.cells.codes], self.name)
+
+    def _refuse(self, is_bad: Mask, problem: str, advice: str) -> None:
+        """Raise an error for the first row whose level is bad, if there is one."""
+        if is_bad.any():
+            row = int(np.argmax(np.append(is_bad, False)[self.cells.codes]))
+            value = re.sub(r"(?s)(.{60}).+", r"\1...", self.cells.value(row))
+            advice = advice.format(value=value, name=self.name)
+            raise InputError(f"Column {self.name!r} has {value!r} in {self.locate(row)}, {problem}. {advice}")
+
+
+def _read_numerals(texts: Sequence[str]) -> tuple[Floats, Floats, Array]:
+    with_point, with_comma, units = zip(*map(numerals.read_numeral, texts), strict=True)
+    return np.array(with_point), np.array(with_comma), np.array(units)

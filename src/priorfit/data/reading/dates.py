@@ -1,0 +1,50 @@
+"""Dates as people write them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+
+from priorfit.arrays import Array
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_SHAPE = re.compile(
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{4}}|\d\d?/\d\d?/\d\d|\d\d([-.])\d\d\3\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}})(?:[T ]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+_ISO = "ISO"
+# A year of two digits is in none of these: 55 may be 1955 or 2055.
+_FORMATS = (
+    *(_ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def looks_like_date(text: str) -> bool:
+    return _SHAPE.fullmatch(text) is not None
+
+
+def date_readings(texts: Sequence[str], date_format: str | None) -> dict[str, Array]:
+    """Read `texts` in each format that suits any of the first few. A text that does not suit it becomes NaT."""
+    formats = _FORMATS if date_format is None else (_ISO, date_format)
+    readings = {}
+    for form in formats:
+        if any(read_date(text, form) for text in texts[:20]):
+            readings[form] = np.array([read_date(text, form) for text in texts], "datetime64[us]")
+            if form == _ISO and not np.isnat(readings[form]).any():
+                break
+    return readings
+
+
+def read_date(text: str, form: str) -> datetime | None:
+    """Return the moment that `text` names, in UTC if it has an offset, or None if it is not in this form."""
+    for time in _TIMES if ":" in text and form != _ISO and "%M" not in form else ("",):
+        try:
+            moment = datetime.fromisoformat(text) if form == _ISO else datetime.strptime(text, form + time)
+        except (ValueError, re.error):
+            continue
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return None

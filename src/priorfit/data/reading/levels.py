@@ -1,0 +1,119 @@
+"""Text as the levels of a factor: which spellings are one level, and which mean that a value is missing."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Integers
+from priorfit.data.columns import Factor, looks_numeric
+from priorfit.errors import counted, listing
+
+# Exact spellings, because Na is sodium and Nan is a name.
+_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+_PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+
+
+def tidy(text: str) -> str:
+    """Remove what cannot be seen: padding, and the difference between the two ways to store an accent."""
+    return unicodedata.normalize("NFC", text.strip(_PADDING))
+
+
+def spelling_key(text: str) -> str:
+    """Return what is left of `text` without its case, its spacing and the width of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def rows_per_level(factor: Factor) -> Integers:
+    return np.bincount(factor.codes.astype(np.intp) + 1, minlength=len(factor.levels) + 1)[1:]
+
+
+def relabelled(factor: Factor, labels: Sequence[Any]) -> Factor:
+    """Give each level a new label. Equal labels become one level, and None becomes missing."""
+    levels = tuple(dict.fromkeys(label for label in labels if label is not None))
+    if levels == factor.levels:
+        return factor
+    position = {level: code for code, level in enumerate(levels)}
+    return Factor(np.array([*(position.get(label, -1) for label in labels), -1], np.int32)[factor.codes], levels)
+
+
+def filled_cells(cells: Factor, missing: Collection[str]) -> Factor:
+    """Tidy each cell, and make missing those that are empty or in `missing`."""
+    return relabelled(cells, [text if text and text not in missing else None for text in map(tidy, cells.levels)])
+
+
+def in_order(factor: Factor) -> Factor:
+    return factor.recoded(sorted(factor.levels))
+
+
+def without_markers(cells: Factor, name: str, notes: list[str], known: Collection[Any] = ()) -> Factor:
+    """Read NA and its like as missing, unless NA is one code among others, or a level in `known`."""
+    markers = _MISSING.intersection(cells.levels).difference(known)
+    if "NA" in markers and not known and _are_codes(set(cells.levels) - markers):
+        markers -= {"NA"}
+        notes.append(f"'NA' in column {name!r} is a level, like the codes beside it. missing='NA' makes it missing.")
+    if not markers:
+        return cells
+    count = int(rows_per_level(cells)[[level in markers for level in cells.levels]].sum())
+    notes.append(
+        f"Read {listing([repr(marker) for marker in sorted(markers)])} in column {name!r} as missing "
+        f"({counted(count, 'row')}). text={name!r} keeps every spelling as a level."
+    )
+    return relabelled(cells, [None if level in markers else level for level in cells.levels])
+
+
+def merged_spellings(cells: Factor, name: str, notes: list[str]) -> Factor:
+    """Make one level, with the commonest spelling, of those that differ only by case or spacing."""
+    groups = defaultdict(list)
+    for level in cells.levels:
+        groups[spelling_key(level)].append(level)
+    if len(groups) == len(cells.levels):
+        return cells
+    clashes = [spellings for spellings in groups.values() if len(spellings) > 1]
+    if telling := next(filter(_case_has_meaning, clashes), None):
+        notes.append(f"Column {name!r} keeps levels that differ only by case, such as {listing(sorted(telling))}.")
+        return cells
+    count = dict(zip(cells.levels, rows_per_level(cells).tolist(), strict=True))
+    renamed: dict[str, str] = {}
+    for spellings in clashes:
+        usual, *others = sorted(spellings, key=lambda level: (-count[level], not level.istitle(), level))
+        renamed |= dict.fromkeys(others, usual)
+    changes = listing([f"{old!r} as {new!r}" for old, new in renamed.items()], 5)
+    notes.append(f"In column {name!r}, read {changes}. text={name!r} keeps every spelling as a level.")
+    return relabelled(cells, [renamed.get(level, level) for level in cells.levels])
+
+
+def spelled_like(cells: Factor, known: Sequence[Any]) -> Factor:
+    """Replace each level by the one in `known` that it spells, if there is exactly one."""
+    matches = defaultdict(list)
+    for level in known:
+        is_number = isinstance(level, int | float) and not isinstance(level, bool)
+        matches[level if is_number else spelling_key(str(level))].append(level)
+
+    def match(text: str) -> Any:
+        found = matches.get(spelling_key(text), [])
+        if not found and looks_numeric(number := text.replace(",", ".")):
+            found = matches.get(int(number) if number.isdecimal() else float(number), [])
+        return found[0] if len(found) == 1 else text
+
+    return relabelled(cells, [match(level) for level in cells.levels])
+
+
+def _are_codes(levels: Collection[str]) -> bool:
+    """Tell region and country codes (EU, APAC) from words in capitals."""
+    return any(len(level) in (2, 4) and level not in ("NO", "MALE", "HIGH", "TRUE") for level in levels) and all(
+        re.fullmatch("[A-Z]{2,5}", level) and level != "YES" for level in levels
+    )
+
+
+def _case_has_meaning(spellings: Sequence[str]) -> bool:
+    """Tell genotypes (Aa, aa) and generated keys (x7Kq, x7kQ) from careless typing."""
+    if re.fullmatch(r"(([a-z])\2)+", spellings[0].lower()):
+        return True
+    return any(
+        re.search(r"\d", text) and " " not in text and text not in (text.lower(), text.upper(), text.capitalize())
+        for text in spellings
+    )
