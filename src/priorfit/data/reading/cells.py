@@ -18,6 +18,7 @@ from priorfit.errors import InputError
 
 # Up to this many values such as "5 mg" are the arms of an experiment; more are a measurement.
 _MOST_QUALIFIED_LEVELS = 12
+_STRAY_ADVICE = "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels."
 
 
 @dataclass(frozen=True)
@@ -118,14 +119,11 @@ class TextColumn:
         return bool(enough) and self._mostly(is_numeral | is_qualified)
 
     def _numbers(self, with_point: Floats, with_comma: Floats, units: Array) -> Array:
-        self._refuse(
-            np.isnan(with_point) & np.isnan(with_comma),
-            "which is not a number",
-            "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels.",
-        )
+        self._refuse(np.isnan(with_point) & np.isnan(with_comma), "which is not a number", _STRAY_ADVICE)
         numbers = with_point if self._decimal(with_point, with_comma) == "." else with_comma
         if (units != "").any():
-            unit = str(units[units != ""][0])
+            unit_by_row = np.append(units, "")[self.cells.codes]
+            unit = str(unit_by_row[np.argmax(unit_by_row != "")])
             differs = (units != unit) & ((units != "") | (unit == "%")) & (numbers != 0)
             self._refuse(differs, f"while other rows are in {unit}", "Write them all in one unit.")
             how = "as fractions: 12% is 0.12" if unit == "%" else f"as numbers, without the {unit}"
@@ -158,8 +156,7 @@ class TextColumn:
         )
 
     def _dates(self, is_date: Mask) -> Column:
-        advice = "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels."
-        self._refuse(~is_date, "which is not a date", advice)
+        self._refuse(~is_date, "which is not a date", _STRAY_ADVICE)
         readings = dates.date_readings(self.cells.levels, self.options.date_format)
         unread = np.full(len(is_date), "NaT", "datetime64[us]")
         form, best = min(readings.items(), key=lambda item: np.isnat(item[1]).sum(), default=("", unread))

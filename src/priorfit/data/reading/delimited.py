@@ -30,7 +30,13 @@ from priorfit.errors import InputError
 LARGE_BYTES = 200_000
 _TAIL_BYTES = 65_536
 _UTF8 = "utf-8-sig"  # with or without a byte-order mark
-_SNIFF_OPTIONS = "all_varchar = true, ignore_errors = true, strict_mode = false, quote = '\"', escape = '\"'"
+_SNIFF_OPTIONS = "all_varchar = true, null_padding = true, ignore_errors = true, quote = '\"', escape = '\"'"
+# The sniffer would split 1,5;2,5 at its commas, and trips on a quoted cell that the sample cuts short.
+_COMMA_NUMBER = r"[-\d. $€£]+,\d+[ \xa0]?[%€]?"
+_MISLEADS_SNIFFER = re.compile(
+    r'(?<![^,;\t|\n])"(?:[^"]|"")*+(?:"|\Z)'
+    rf"|(?<=[;\t|]){_COMMA_NUMBER}(?=[;\t|\n])|(?<![^\n]){_COMMA_NUMBER}(?=[;\t|])"
+)
 _SEPARATOR_LINE = re.compile(r"sep=(.)\s*")  # Excel's own way to name the separator
 
 
@@ -50,6 +56,7 @@ class Delimited(Grid):
         csv.field_size_limit(max(csv.field_size_limit(), 2**30))
         self.separator = options.separator or self._sniff_separator()
         super().__init__(file, options)
+        self._is_bulk = self._is_bulk and self._starts_alike_in_bulk()
 
     def rows(self) -> Iterator[Row]:
         with self._lines() as lines:
@@ -113,10 +120,20 @@ class Delimited(Grid):
             return named[1]
         with tempfile.TemporaryDirectory() as folder, duck.connect() as connection, self.file.blamed_for(duckdb.Error):
             sample = Path(folder, "head.csv")
-            sample.write_text("\n".join(head or ["none"]) + "\n", encoding="utf-8")
+            sample.write_text(_MISLEADS_SNIFFER.sub("0", "\n".join(head or ["none"]) + "\n"), encoding="utf-8")
             query = f"SELECT Delimiter FROM sniff_csv({duck.path_literal(sample)}, {_SNIFF_OPTIONS})"
             [(separator,)] = connection.execute(query).fetchall()
         return str(separator)
+
+    def _starts_alike_in_bulk(self) -> bool:
+        """Check that DuckDB skips the same title rows, and treats quotes in the same way."""
+        import duckdb
+
+        with suppress(duckdb.Error), duck.connect() as connection:
+            rows = connection.execute(f"FROM {self._scan(buffer_bytes=2**21)} LIMIT {len(self._head)}").fetchall()
+            theirs = [[cell and cell.lstrip(" ") for cell in cells] for cells in rows]
+            return theirs == [[cell.lstrip(" ") for cell in row.cells] for row in self._head]
+        return False
 
     def _load_in_bulk(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
         numeric = {column for column in columns if column not in as_text and self._starts_plain(column, decimal)}
@@ -156,13 +173,14 @@ class Delimited(Grid):
             f"CASE WHEN lower(trim({cell})) IN ({markers}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END) END"
         )
 
-    def _scan(self) -> str:
+    def _scan(self, buffer_bytes: int = 2**23) -> str:
         names = [f"c{position}" for position in range(self.layout.width)]
         # With the default nullstr, DuckDB lets a row have one empty cell too many.
         return (
             f"read_csv({duck.path_literal(self.file.path)}, auto_detect = false, header = true, "
             f"skip = {self.layout.header_row - 1}, columns = {dict.fromkeys(names, 'VARCHAR')}, "
             f"delim = {duck.literal(self.separator)}, quote = '\"', escape = '\"', nullstr = chr(1), "
+            f"buffer_size = {buffer_bytes}, "
             f"strict_mode = true, hive_partitioning = false, compression = '{'gzip' if self._is_gzip else 'none'}') "
             f"WHERE CASE WHEN c0 >= '!' THEN true ELSE trim(concat({', '.join(names)})) <> '' END"
         )

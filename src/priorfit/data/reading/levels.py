@@ -23,8 +23,8 @@ def tidy(text: str) -> str:
 
 
 def spelling_key(text: str) -> str:
-    """Return what is left of `text` without its case, its spacing and the width of its letters."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """Return what is left of `text` without its case, its spacing, a last full stop and the width of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def rows_per_level(factor: Factor) -> Integers:

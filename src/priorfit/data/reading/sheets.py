@@ -35,7 +35,7 @@ class Sheet(Grid):
 
 def _choose_sheet(book: CalamineWorkbook, options: Options, file_name: str) -> tuple[str, list[list[str]]]:
     def read(name: str, rows: int | None = None) -> list[list[str]]:
-        values = book.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=rows)
+        values = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=rows)
         return [[_as_text(value, options.decimal or ".") for value in row] for row in values]
 
     def merit(name: str) -> int:
@@ -65,6 +65,4 @@ def _as_text(value: Any, decimal: str) -> str:
         return str(value)
     if value.is_integer() and abs(value) < EXACT_INTEGERS:
         return str(int(value))
-    text = repr(value)
-    # A fourth decimal keeps 1.234 from being taken for a thousand.
-    return (text + "0" if text[-4:-3] == "." and "e" not in text else text).replace(".", decimal)
+    return repr(value).replace(".", decimal)

@@ -108,7 +108,8 @@ def _conventions(sources: Sequence[Source], options: Options) -> Conventions:
     declared = all(source.declares_types for source in sources)
     if options.decimal:
         return Conventions(options.decimal, options.decimal, declared)
-    samples = (source.sample(column) for source in sources for column in range(len(source.names)))
+    # A sheet stores its numbers without a decimal mark, so they say nothing about its cells of text.
+    samples = (source.sample(k) for source in sources if source.separator for k in range(len(source.names)))
     return Conventions.of(evident_decimal(samples), sources[0].separator, declared)
 
 
@@ -135,6 +136,9 @@ def _spelled_as_wanted(names: Sequence[str], wanted: Sequence[str]) -> tuple[lis
 
 
 def _joined_factors(parts: Sequence[Factor]) -> Factor:
-    levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+    joined = parts[0]
+    if len(parts) > 1:
+        levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+        joined = Factor(np.concatenate([part.recoded(levels).codes for part in parts]), levels)
     # A level of a row that was left out must not reach the typing rules.
-    return Factor(np.concatenate([part.recoded(levels).codes for part in parts]), levels).without_unused_levels()
+    return joined.without_unused_levels()

@@ -1,0 +1,31 @@
+import pytest
+
+from priorfit.data.columns import Factor
+from priorfit.data.files import read_table
+from priorfit.data.reading import delimited
+
+
+@pytest.fixture(params=["small", "large"])
+def read(request, tmp_path, monkeypatch):
+    """Read text as a file, once in the way of small files and once in the way of large ones."""
+    if request.param == "large":
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+
+    def read(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, **options)
+
+    return read
+
+
+@pytest.fixture
+def values():
+    """List a column's values, with None for missing ones."""
+
+    def values(column):
+        if isinstance(column, Factor):
+            return [column.value(row) for row in range(len(column))]
+        return [None if value != value else value for value in column.tolist()]
+
+    return values

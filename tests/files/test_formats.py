@@ -1,0 +1,122 @@
+import gzip
+import io
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from priorfit.data.columns import is_days
+from priorfit.data.files import read_table
+from priorfit.data.frames import as_frame
+from priorfit.errors import InputError
+
+
+def test_workbook(tmp_path, values):
+    book = openpyxl.Workbook()
+    book.active.append(["About this file"])
+    sheet = book.create_sheet("Data")
+    for row in (["Trial"], [], [None, "x", "day", "ok", "dose"], [None, 1.234, date(1970, 1, 3), True, 1]):
+        sheet.append(row)
+    sheet.append([None, "n/a", date(1970, 1, 5), False, "<5"])
+    book.save(path := tmp_path / "trial.xlsx")
+    frame = as_frame(path, wanted=["x"])
+    assert [values(frame[name]) for name in ("x", "day", "ok")] == [[1.234, None], [2, 4], [True, False]]
+    with pytest.raises(InputError, match="'<5' in row 5"):
+        frame["dose"]
+    assert read_table(path, sheet=2).names == ("x", "day", "ok", "dose")
+    with pytest.raises(InputError, match="Did you mean 'Data'"):
+        read_table(path, sheet="Dta")
+
+
+def test_parquet_keeps_its_types(tmp_path, values):
+    columns = {
+        "n": [1, None],
+        "price": [Decimal("1.50"), Decimal("2.25")],
+        "code": ["1", "2"],
+        "region": ["NA", "Europe"],
+        "ok": [True, None],
+        "id": [2**53, 2**53 + 1],
+        "day": [date(1970, 1, 3), None],
+        "tags": [[1], [2]],
+    }
+    pq.write_table(pa.table(columns), path := tmp_path / "it's [1].parquet")
+    frame = read_table(path)
+    expected = columns | {"id": [str(2**53), str(2**53 + 1)], "day": [2, None]}
+    del expected["tags"]
+    assert {name: values(frame[name]) for name in expected} == expected
+    assert is_days(frame["day"])
+    with pytest.raises(InputError, match="holds a list"):
+        frame["tags"]
+
+
+def test_glob_joins_files_by_column_name(tmp_path, values):
+    (tmp_path / "a.csv").write_text("g,x,z\nb,1,1\n")
+    (tmp_path / "b.csv").write_text("g,x,z\n")
+    (tmp_path / "c.csv").write_text("x,g,z\n2.5,a,2\n3,b,oops\n")
+    frame = read_table(tmp_path / "*.csv")
+    assert (values(frame["g"]), values(frame["x"])) == (["b", "a", "b"], [1, 2.5, 3])
+    with pytest.raises(InputError, match=r"line 3 of .*c\.csv"):
+        frame["z"]
+    (tmp_path / "d.csv").write_text("g,x,w\na,1,1\n")
+    with pytest.raises(InputError, match=r"d\.csv and .* differ in their columns: w and z"):
+        read_table(tmp_path / "*.csv")
+
+
+def test_standard_input(monkeypatch, values):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x,y\n1,2\n")))
+    assert values(read_table("-", wanted="x")["y"]) == [2]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_needs_the_option(read, values, encoding):
+    content = "ville,y\nOrléans,1\n".encode(encoding)
+    with pytest.raises(InputError, match="encoding="):
+        read(content)
+    assert values(read(content, encoding=encoding)["ville"]) == ["Orléans"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("empty.csv", b""),
+        ("blank.csv", b"\n \n"),
+        ("header.csv", b"x,y\n"),
+        ("cut.csv.gz", gzip.compress(b"x,y\n" + b"".join(b"%d,1\n" % k for k in range(9000)), mtime=0)[:-900]),
+        ("cut.parquet", b"PAR1 and no more"),
+        ("cut.xlsx", b"PK\x03\x04 and no more"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_damaged_file_is_named_in_one_line(read, name, content):
+    with pytest.raises(InputError, match=name) as caught:
+        read(content, name)
+    assert "\n" not in str(caught.value)
+
+
+def test_only_existing_local_files_are_read(tmp_path):
+    for name, message in [("no.csv", "no.csv: No such file"), ("*.csv", "No file matches"), ("", "is a folder")]:
+        with pytest.raises(InputError, match=message):
+            read_table(tmp_path / name)
+    with pytest.raises(InputError, match="only local files"):
+        read_table(f"file://{tmp_path}/no.csv")
+
+
+def test_a_file_that_changes_between_columns_is_refused(read, tmp_path):
+    frame = read("x,y\n1,2\n", wanted="x")
+    (tmp_path / "data.csv").write_text("x,y\n10,20\n")
+    with pytest.raises(InputError, match="has changed"):
+        frame["y"]
+
+
+def test_parquet_is_read_without_arrow_or_polars(tmp_path):
+    pq.write_table(pa.table({"x": [1.5], "g": ["a"]}), path := tmp_path / "data.parquet")
+    script = (
+        "import sys; sys.modules.update(pyarrow=None, polars=None); from priorfit.data.files import read_table;"
+        "frame = read_table(sys.argv[1]); print(frame['x'][0], *frame['g'].levels)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "1.5 a\n"
