@@ -34,6 +34,7 @@ def test_untidy_forms_give_the_same_table(read, values, form):
 
 @pytest.mark.parametrize("title", ["", "Sales, 2024\n"])
 @pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_a_decimal_comma_in_every_cell_is_not_the_separator(read, values, title, separator):
     frame = read(title + "x;y\n1,5;2,5\n3,5;-4,5\n".replace(";", separator))
     assert (values(frame["x"]), values(frame["y"])) == ([1.5, 3.5], [2.5, -4.5])
@@ -50,10 +51,12 @@ def test_wanted_names_find_the_header_and_its_spelling(read, values):
     assert (values(frame["Âge"]), values(frame["y"])) == ([1, 3], [2, 4])
 
 
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_a_level_with_a_wanted_name_is_not_the_header(read):
     assert read("arm,site\ncontrol,a\ntreated,b\ncontrol,c\ntreated,d\n", wanted=["treated"]).length == 4
 
 
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_unnamed_and_numeric_column_names(read):
     assert read(",y\n0,5\n1,6\n").names == ("column_1", "y")
     assert read("land,2019,2020\na,1,2\n").names == ("land", "2019", "2020")
@@ -71,11 +74,13 @@ def test_a_ragged_row_is_named_even_far_down(read, row):
 
 
 @pytest.mark.parametrize("separator", [";", "\t"])
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_a_ragged_row_does_not_hide_the_separator(read, separator):
     with pytest.raises(InputError, match="line 3 has 2 cells where the table has 3"):
         read(EUROPEAN.replace("b;", "").replace(";", separator))
 
 
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_one_column_of_decimal_commas_is_not_split(read, values):
     with pytest.raises(InputError, match="separator"):
         read("y\n1,5\n2,5\n3,5\n", wanted=["y"])

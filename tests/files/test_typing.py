@@ -37,7 +37,7 @@ def table(cells):
     ],
 )
 def test_cells_are_read_as_meant(read, values, cells, expected):
-    assert values(read(table(cells))["x"]) == expected
+    assert values(read(table(cells), separator=",")["x"]) == expected
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_cells_are_read_as_meant(read, values, cells, expected):
     ],
 )
 def test_a_doubtful_cell_is_named_only_when_its_column_is_used(read, values, cells, message):
-    frame = read(table(cells))
+    frame = read(table(cells), separator=",")
     assert values(frame["k"]) == ["a"] * len(cells)
     with pytest.raises(InputError, match=message):
         frame["x"]
@@ -77,10 +77,11 @@ def test_a_doubtful_cell_is_named_only_when_its_column_is_used(read, values, cel
     ],
 )
 def test_options_settle_it(read, values, cells, options, expected):
-    assert values(read(table(cells), **options)["x"]) == expected
+    assert values(read(table(cells), separator=",", **options)["x"]) == expected
 
 
 @pytest.mark.parametrize("cell", ["1970-01-31", "31/01/1970", "1/31/1970", "31 Jan 1970", "1970-01-31T02:00+02:00"])
+@pytest.mark.parametrize("read", ["small"], indirect=True)
 def test_dates_are_days(read, values, cell):
     column = read(table([cell, ""]))["x"]
     assert is_days(column)

@@ -13,7 +13,7 @@ from priorfit.data.reading.paths import LocalFile
 from priorfit.data.reading.source import FactorBuilder, Source
 from priorfit.errors import InputError, counted
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 256  # small enough to stay in cache
 TAIL_ROWS = 3
 
 
