@@ -81,7 +81,7 @@ def as_column(values: Any, name: str) -> Column:
     return _from_pandas(values, name)
 
 
-def as_numbers(values: Any, name: str) -> Floats:
+def as_numbers(values: Any, name: str, *, rows: Integers | None = None, hint: str = "") -> Floats:
     """Read a column that must be numeric, as float64 with NaN for missing values."""
     column = as_column(values, name)
     if not isinstance(column, Factor):
@@ -89,8 +89,8 @@ def as_numbers(values: Any, name: str) -> Floats:
     is_number = np.array([*(isinstance(level, int | float) for level in column.levels), True])
     # Point at the stray word in a column of numerals before the numerals themselves.
     is_numeral = np.array([*map(looks_numeric, column.levels), True])
-    require(is_numeral[column.codes], name, column, "be a number")
-    require(is_number[column.codes], name, column, "be a number, not text")
+    require(is_numeral[column.codes], name, column, "be a number", rows=rows, hint=hint)
+    require(is_number[column.codes], name, column, "be a number, not text", rows=rows, hint=hint)
     numbers = [level if ok else np.nan for level, ok in zip(column.levels, is_number, strict=False)]
     return np.array([*numbers, np.nan], dtype=float)[column.codes]
 
@@ -161,9 +161,7 @@ def _from_pandas(values: Any, name: str) -> Column:
         return as_column(pd.to_timedelta(series).to_numpy(), name)
     if kind in ("boolean", "integer") and not series.hasnans:
         return as_column(np.asarray(series.to_numpy()) if series.dtype != object else _narrowest(series), name)
-    if kind == "boolean":
-        return _factorize(series, name)
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
         return np.asarray(series.to_numpy(dtype=float, na_value=np.nan))
     if kind == "complex":
         raise InputError(f"{name} must hold real numbers, not complex ones.")

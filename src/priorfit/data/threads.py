@@ -46,7 +46,9 @@ def own_cores() -> Iterator[int]:
     me = threading.get_ident()
     with _cores.lock:
         if not _cores.holders:
-            _cores.count = min((library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1)
+            _cores.count = min(
+                (library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1
+            )
             _cores.limit = _blas().limit(limits=1)
         _cores.holders.append(me)
         share = max(1, _cores.count // len(set(_cores.holders)))

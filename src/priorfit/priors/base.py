@@ -41,12 +41,12 @@ def names_of(values: Any) -> tuple[str, ...] | None:
     return labels if labels and all(isinstance(label, str) for label in labels) else None
 
 
-def show(value: object) -> str:
+def _show(value: object, digits: int) -> str:
     """Write a prior's argument briefly."""
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return f"{value:.{digits}g}"
     if isinstance(value, tuple):
-        return f"[{', '.join([*map(show, value[:6]), *['...'] * (len(value) > 6)])}]"
+        return f"[{', '.join([*(_show(part, digits) for part in value[:6]), *['...'] * (len(value) > 6)])}]"
     return repr(value)
 
 
@@ -55,9 +55,13 @@ class Prior:
     """A belief about parameters, held before seeing the data."""
 
     def __repr__(self) -> str:
-        positional = [show(getattr(self, f.name)) for f in fields(self) if f.init and not f.kw_only]
+        return self.describe(6)
+
+    def describe(self, digits: int) -> str:
+        """Write the prior as the call that makes it, with numbers to this many significant digits."""
+        positional = [_show(getattr(self, f.name), digits) for f in fields(self) if f.init and not f.kw_only]
         named = [
-            f"{f.name}={show(getattr(self, f.name))}"
+            f"{f.name}={_show(getattr(self, f.name), digits)}"
             for f in fields(self)
             if f.kw_only and getattr(self, f.name) != f.default
         ]
@@ -94,7 +98,9 @@ class Univariate(Prior, ABC):
         except (TypeError, ValueError):
             lower = upper = math.nan
         if not lower < upper:
-            raise InputError(f"A prior's bounds must be numbers with lower < upper, not {self.lower!r}, {self.upper!r}.")
+            raise InputError(
+                f"A prior's bounds must be numbers with lower < upper, not {self.lower!r}, {self.upper!r}."
+            )
         object.__setattr__(self, "lower", lower)
         object.__setattr__(self, "upper", upper)
 

@@ -76,7 +76,12 @@ def to_penalty(prior: Prior, n: float | None = None, sigma: float = 1.0, convent
 
 
 def from_penalty(
-    penalty: float, n: float | None = None, sigma: float = 1.0, convention: str = "mean", *, l1_ratio: float | None = None
+    penalty: float,
+    n: float | None = None,
+    sigma: float = 1.0,
+    convention: str = "mean",
+    *,
+    l1_ratio: float | None = None,
 ) -> Prior:
     """Return the prior that another library's penalty amounts to: the inverse of `to_penalty`.
 

@@ -1,0 +1,5 @@
+import sys
+
+from priorfit.cli import main
+
+sys.exit(main())

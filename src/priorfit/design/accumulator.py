@@ -1,0 +1,89 @@
+"""Adding up `X' W X` over blocks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.design.block import Block
+from priorfit.design.gram import Gram
+
+# Below this many sparse entries, loading the compiler costs more than it saves.
+_COMPILE_FROM = 150_000
+_LARGEST_DENSE_CROSS = 10_000_000
+
+
+class Shape(NamedTuple):
+    """A design's size. Its columns are dense, then sparse; the last `levels` never share a row."""
+
+    rows: int
+    dense: int
+    sparse: int = 0
+    levels: int = 0
+    entries: float = 0  # in one row of the sparse columns
+
+    @property
+    def width(self) -> int:
+        return self.dense + self.sparse
+
+    @property
+    def square(self) -> int:
+        return self.width - self.levels
+
+
+class GramAccumulator:
+    """One thread's running total. `rough` allows single precision, which serves to find a step but no result."""
+
+    def __init__(self, shape: Shape, rough: bool = False) -> None:
+        self._shape = shape
+        self._dtype = np.float32 if rough else np.float64
+        self._dense: Any = 0.0
+        self._lower: Any = None
+        self._diagonal = np.zeros(shape.sparse)
+
+    def add(self, block: Block, weights: Floats) -> None:
+        shape = self._shape
+        is_large = shape.rows * shape.entries >= _COMPILE_FROM
+        if not shape.levels and shape.sparse <= (12 if is_large else 100):
+            block = block.densified()
+        self._dense += dense_gram(block, weights, self._dtype)
+        if (matrix := block.sparse) is None:
+            return
+        if is_large and shape.sparse * shape.square <= _LARGEST_DENSE_CROSS:
+            from priorfit.design.kernels import scatter_gram
+
+            if self._lower is None:
+                self._lower = np.zeros((shape.sparse, shape.square))
+            dense = np.ascontiguousarray(block.dense())
+            scatter_gram(matrix.indptr, matrix.indices, matrix.data, dense, weights, self._lower, self._diagonal)
+            return
+        weighted = matrix.copy()
+        weighted.data *= np.repeat(weights, np.diff(matrix.indptr))
+        self._diagonal += np.bincount(matrix.indices, weighted.data * matrix.data, shape.sparse)
+        product = weighted.T @ block.matrix()[:, : shape.square]
+        self._lower = product if self._lower is None else self._lower + product
+
+    def result(self) -> Gram:
+        if self._lower is None:
+            return Gram(self._dense)
+        dense, size = self._shape.dense, self._shape.square
+        is_small = self._shape.sparse * size <= _LARGEST_DENSE_CROSS
+        lower = self._lower
+        if not isinstance(lower, np.ndarray):
+            lower = lower.toarray() if is_small else lower.tocsr()
+        square = np.zeros((size, size))
+        square[dense:] = np.tril(lower[: size - dense] if is_small else lower[: size - dense].toarray(), dense - 1)
+        square += square.T
+        square[:dense, :dense] = self._dense
+        np.fill_diagonal(square[dense:, dense:], self._diagonal[: size - dense])
+        return (
+            Gram(square, lower[size - dense :], self._diagonal[size - dense :]) if self._shape.levels else Gram(square)
+        )
+
+
+def dense_gram(block: Block, weights: Floats, dtype: type = float) -> Floats:
+    """Return `X' W X` of a block's dense columns."""
+    if len(block) < 1000 or weights.min() < 0:
+        return block.scaled_dense(weights).T.dot(block.dense())  # type: ignore[no-any-return]
+    half = block.scaled_dense(np.sqrt(weights), dtype)
+    return (half.T @ half).astype(float, copy=False)  # NumPy sees that this is symmetric, and does half the work

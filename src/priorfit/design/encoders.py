@@ -1,0 +1,117 @@
+"""Encoders hold what a model learned of its predictors, and none of the rows. They turn any data into a design."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import Column, as_numbers, missing_rows
+from priorfit.data.frames import as_frame, is_frame
+from priorfit.data.matrices import as_matrix, scan_matrix
+from priorfit.data.selection import rows_kept
+from priorfit.design.accumulator import Shape
+from priorfit.design.design import ABSENT, Coded, Design, MatrixDesign, Product, TermDesign
+from priorfit.design.formula import Parsed
+from priorfit.design.pieces import Piece
+from priorfit.design.variables import Values, Variables
+from priorfit.errors import InputError
+
+# Up to this size, dummies in full are quicker than level codes.
+_FEW_CELLS = 100_000
+_FEWEST_LEVELS_TO_ELIMINATE = 100
+
+
+class Encoded(NamedTuple):
+    design: Design
+    kept: Integers | None  # the rows with no missing value, or None for all
+    length: int
+
+
+class Encoder(ABC):
+    columns: Sequence[str]  # what it reads from a frame
+
+    @abstractmethod
+    def encode(self, data: Any) -> Encoded: ...
+
+
+@dataclass(frozen=True)
+class MatrixEncoder(Encoder):
+    width: int
+    centre: Floats | None
+
+    @property
+    def columns(self) -> Sequence[str]:  # type: ignore[override]
+        return [f"x{column}" for column in range(self.width)]
+
+    def encode(self, data: Any) -> Encoded:
+        if is_frame(data):
+            frame = as_frame(data)
+            names = self.columns if "x0" in frame or len(frame.names) != self.width else frame.names
+            data = np.column_stack([as_numbers(frame[name], name) for name in names])
+        matrix = as_matrix(data, self.width)
+        kept = rows_kept([scan_matrix(matrix).missing])
+        return Encoded(MatrixDesign(matrix, self.centre, kept), kept, len(matrix))
+
+
+@dataclass(frozen=True)
+class TermEncoder(Encoder):
+    parsed: Parsed
+    variables: Variables
+    text_columns: Mapping[str, Sequence[Any]]  # the levels of each column that was a factor
+    pieces: Sequence[Piece]  # in working order: the dense ones first, and the widest last
+    centres: Sequence[Mapping[str, float]]
+
+    @property
+    def columns(self) -> Sequence[str]:  # type: ignore[override]
+        return self.parsed.columns
+
+    def encode(self, data: Any) -> Encoded:
+        if not (self.parsed.text or is_frame(data)):
+            data = dict(zip(self.columns, as_matrix(data, len(self.columns)).T, strict=True))
+        frame = as_frame(data, self.columns)
+        if absent := [name for name in self.columns if name not in frame]:
+            raise InputError(f"The new data lacks the column {absent[0]!r}, which the model uses.")
+        columns: dict[str, Column] = {}
+        for name in self.columns:
+            column = frame.text(name, self.text_columns[name]) if name in self.text_columns else frame[name]
+            is_usable = name in self.text_columns or isinstance(column, np.ndarray)
+            columns[name] = column if is_usable else as_numbers(column, name)
+        kept = rows_kept([missing_rows(column, name) for name, column in columns.items()])
+        if kept is not None:
+            columns = {name: column[kept] for name, column in columns.items()}
+        length = frame.length if kept is None else len(kept)
+        if not length:
+            return Encoded(MatrixDesign(np.empty((0, 0)), None), kept, frame.length)
+        return Encoded(self.design(self.variables.read(columns, length, kept)), kept, frame.length)
+
+    def design(self, values: Values) -> TermDesign:
+        dense, coded, start = [], [], 0
+        for piece, centre in zip(self.pieces, self.centres, strict=True):
+            factors = tuple((values.numbers[key], centre.get(key, 0.0), power) for key, power in piece.monomial)
+            if piece.factors:
+                coded.append(Coded(self._tables(piece, values, start), Product(piece.coefficient, factors)))
+                start += len(piece.positions)
+            else:
+                dense.append(Product(piece.coefficient, factors))
+        if values.length * (len(dense) + start) <= _FEW_CELLS and start < 2 * _FEWEST_LEVELS_TO_ELIMINATE:
+            return TermDesign(Shape(values.length, len(dense) + start), dense, coded)
+        widest = len(self.pieces[-1].positions) if coded else 0
+        levels = widest if widest >= _FEWEST_LEVELS_TO_ELIMINATE else 0
+        return TermDesign(Shape(values.length, len(dense), start, levels, len(coded)), dense, coded)
+
+    def _tables(self, piece: Piece, values: Values, start: int) -> tuple[tuple[Integers, Integers], ...]:
+        tables, stride = [], 1
+        for text, reduced in reversed(piece.factors):
+            coding = self.variables.codings[text]
+            table = np.arange(len(coding.levels), dtype=np.int32)
+            if reduced:
+                table[coding.base :] -= 1
+            table = table * stride + (0 if tables else start)
+            if reduced:
+                table[coding.base] = ABSENT
+            tables.append((values.codes[text], table))
+            stride *= len(coding.levels) - reduced
+        return tuple(tables)

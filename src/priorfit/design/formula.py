@@ -1,0 +1,115 @@
+"""A formula's structure, from formulaic: its terms, and which factors each must code in full."""
+
+import ast
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from formulaic import FactorValues, Formula, SimpleFormula
+from formulaic.errors import FormulaicError
+from formulaic.materializers import PandasMaterializer
+from formulaic.materializers.types import EvaluatedFactor
+from formulaic.parser import DefaultFormulaParser
+
+from priorfit.design import expressions
+from priorfit.errors import InputError
+
+
+class ScopedTerm(NamedTuple):
+    """A product of factors, each with whether its base level is left out."""
+
+    scale: float
+    factors: tuple[tuple[str, bool], ...]
+
+
+class Parsed(ABC):
+    """A response, if there is one, and the expression of each factor in the terms."""
+
+    def __init__(self, text: str, response: ast.expr | None, factors: dict[str, ast.expr]) -> None:
+        self.text, self.response, self.factors = text, response, factors
+        self.columns = list(dict.fromkeys(name for node in factors.values() for name in expressions.columns_in(node)))
+
+    @abstractmethod
+    def scoped(self, spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
+        """Split each term so that no two overlap, given the factors whose columns add up to a constant."""
+
+
+class MainEffects(Parsed):
+    """Each of a frame's columns as a term of its own."""
+
+    def __init__(self, names: tuple[str, ...], intercept: bool) -> None:
+        super().__init__("", None, {name: expressions.column_node(name) for name in names})
+        self.intercept = intercept
+
+    def scoped(self, spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
+        in_full = None if self.intercept else next((name for name in self.factors if name in spanning), None)
+        terms = {name: [ScopedTerm(1.0, ((name, name in spanning and name != in_full),))] for name in self.factors}
+        return {"": [ScopedTerm(1.0, ())], **terms} if self.intercept else terms
+
+
+class _Formula(Parsed):
+    def __init__(self, text: str, response: ast.expr, terms: list[Any]) -> None:
+        factors = {f.expr: _node(f) for term in terms for f in term.factors if f.eval_method.value != "literal"}
+        super().__init__(text, response, factors)
+        self._terms = terms
+        self._scoped: dict[frozenset[str], dict[str, list[ScopedTerm]]] = {}
+
+    def scoped(self, spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
+        if spanning not in self._scoped:
+            self._scoped[spanning] = _Scoper.scope(self._terms, spanning)
+        return self._scoped[spanning]
+
+
+class _Scoper(PandasMaterializer):  # type: ignore[misc]
+    """Runs formulaic's rank reduction on the kinds of the factors alone, so that no dummies are ever made."""
+
+    @classmethod
+    def scope(cls, terms: list[Any], spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
+        scoper = cls(None)
+        for factor in {factor for term in terms for factor in term.factors}:
+            if factor.eval_method.value == "literal":
+                values = FactorValues(_literal(factor.expr), kind="constant")
+            else:
+                values = FactorValues(0, kind="numerical", spans_intercept=factor.expr in spanning)
+            scoper.factor_cache[factor.expr] = EvaluatedFactor(factor, values)
+        return {
+            ":".join(factor.expr for factor in term.factors): [
+                ScopedTerm(float(part.scale), tuple((f.factor.expr, f.reduced) for f in part.factors)) for part in parts
+            ]
+            for term, parts in scoper._get_scoped_terms(terms)
+        }
+
+
+def parse_formula(text: str, available: tuple[str, ...] = ()) -> Parsed:
+    """Parse `response ~ terms`. `available` holds the columns that a `.` stands for."""
+    return _parse(text, available if "." in text else ())
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str, available: tuple[str, ...]) -> Parsed:
+    context = {"__formulaic_variables_available__": available}
+    try:
+        formula = Formula(DefaultFormulaParser().get_terms(text, context=context))
+    except (FormulaicError, SyntaxError) as error:
+        reason = str(error).split("\n")[0]
+        raise InputError(f"The formula {text!r} cannot be read: {reason}") from None
+    left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
+    if not (isinstance(left, SimpleFormula) and isinstance(right, SimpleFormula)):
+        raise InputError(f'A formula must have the form "response ~ terms", with no "|", unlike {text!r}.')
+    if len(left) != 1 or len(left[0].factors) != 1:
+        raise InputError(
+            f"The formula {text!r} must have one response. Put a name with spaces in backticks, and a sum in I(...)."
+        )
+    return _Formula(text, _node(left[0].factors[0]), list(right))
+
+
+def _node(factor: Any) -> ast.expr:
+    is_name = factor.eval_method.value == "lookup"
+    return expressions.column_node(factor.expr) if is_name else expressions.parse(factor.expr)
+
+
+def _literal(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"The formula has the text {text} as a term. Put a column's name in backticks.") from None

@@ -1,0 +1,98 @@
+"""The names of a model's columns, and the way from the solver's coordinates back to them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers, Sparse
+from priorfit.design.accurate import accurate_product
+
+INTERCEPT = "Intercept"
+
+
+class Layout:
+    """The columns as they are reported. The intercept, if there is one, is first."""
+
+    def __init__(
+        self,
+        width: int,
+        has_intercept: bool,
+        names: Callable[[], Sequence[str]],
+        terms: Mapping[str, range] | None = None,
+    ) -> None:
+        self.width, self.has_intercept, self._names = width, has_intercept, names
+        self.terms = terms or {}
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._names())
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+
+class Expansion(NamedTuple):
+    """What centring adds: working column `columns[k]` holds `values[k]` times the raw column `rows[k]`."""
+
+    rows: Integers
+    columns: Integers
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The linear map from working coefficients to reported ones: undo the whitening, the centring and the order."""
+
+    width: int
+    expansion: Expansion | None = None
+    order: Integers | None = None  # the reported position of each working column
+    whitening: Floats | None = None
+
+    def whitened(self, whitening: Floats) -> "Basis":
+        return replace(self, whitening=whitening)
+
+    def in_working_order(self, values: Floats) -> Floats:
+        return values if self.order is None else values[self.order]
+
+    def in_reported_order(self, values: Floats) -> Floats:
+        return values if self.order is None else values[np.argsort(self.order)]
+
+    def unwhitened(self, coef: Floats) -> Floats:
+        if self.whitening is None:
+            return coef
+        size = len(self.whitening)
+        return np.concatenate([accurate_product(self.whitening, coef[:size, None])[:, 0], coef[size:]])
+
+    def reported(self, coef: Floats) -> Floats:
+        coef = self.unwhitened(coef)
+        if self.expansion is not None:
+            rows, columns, values = self.expansion
+            coef = coef + np.bincount(rows, values * coef[columns], self.width)
+        return self.in_reported_order(coef)
+
+    @cached_property
+    def matrix(self) -> Floats | Sparse:
+        """The same map as a matrix, which is sparse if it is large."""
+        diagonal = np.arange(self.width)
+        rows, columns, values = diagonal, diagonal, np.ones(self.width)
+        if self.expansion is not None:
+            rows, columns, values = map(np.concatenate, zip((rows, columns, values), self.expansion, strict=True))
+        if self.order is not None:
+            rows = self.order[rows]
+        if self.width <= 200:
+            matrix = np.zeros((self.width, self.width))
+            np.add.at(matrix, (rows, columns), values)
+            if self.whitening is not None:
+                matrix[:, : len(self.whitening)] @= self.whitening
+            return matrix
+        from scipy import sparse
+
+        matrix = sparse.csr_array((values, (rows, columns)), shape=(self.width, self.width))
+        if self.whitening is None:
+            return matrix
+        rest = sparse.eye_array(self.width - len(self.whitening))
+        return matrix @ sparse.block_diag([sparse.csr_array(self.whitening), rest], format="csr")

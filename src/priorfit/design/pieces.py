@@ -1,0 +1,88 @@
+"""A formula's columns, in pieces: one monomial times the indicators of some factors."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Integers
+from priorfit.design.formula import ScopedTerm
+from priorfit.design.layout import INTERCEPT, Layout
+from priorfit.design.variables import Monomial, NumericColumn, Variables
+from priorfit.errors import InputError
+
+MOST_COLUMNS = 5_000_000
+
+
+class Piece(NamedTuple):
+    coefficient: float
+    monomial: Monomial
+    factors: tuple[tuple[str, bool], ...]  # sorted; each with whether its base level is left out
+    positions: Integers  # where its columns are reported, the last factor varying fastest
+
+
+def lay_out(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> tuple[Layout, list[Piece]]:
+    """Number the columns as formulaic does, and group them into pieces."""
+    pieces: list[Piece] = []
+    ranges, start = {}, 0
+    for label, parts in terms.items():
+        first = start
+        for part in parts:
+            numeric = [_numeric_columns(variables, *factor) for factor in part.factors]
+            sizes = [
+                len(variables.codings[text].levels) - reduced if columns is None else len(columns)
+                for (text, reduced), columns in zip(part.factors, numeric, strict=True)
+            ]
+            count = math.prod(sizes)
+            if start + count > MOST_COLUMNS:
+                raise InputError(
+                    f"The term {label} would have {count:,} columns, and a model may have {MOST_COLUMNS:,}. "
+                    "Is one of its factors an ID?"
+                )
+            if count:
+                pieces += _pieces(part, numeric, np.arange(start, start + count).reshape(sizes, order="F"))
+            start += count
+        if any(part.factors for part in parts):
+            ranges[label] = range(first, start)
+    has_intercept = any(not piece.monomial and not piece.factors and not piece.positions[0] for piece in pieces)
+    return Layout(start, has_intercept, partial(_names, terms, variables), ranges), pieces
+
+
+def _numeric_columns(variables: Variables, text: str, reduced: bool) -> list[NumericColumn] | None:
+    """Return a factor's columns, or None if they are indicators of its levels."""
+    if text not in variables.codings:
+        return variables.numeric[text][reduced:]
+    names = variables.codings[text].contrast_names
+    return [NumericColumn(name, 1.0, ((name, 1),)) for name in names] if names and reduced else None
+
+
+def _pieces(part: ScopedTerm, numeric: Sequence[list[NumericColumn] | None], grid: Integers) -> list[Piece]:
+    coded = sorted((factor, axis) for axis, factor in enumerate(part.factors) if numeric[axis] is None)
+    others = {axis: columns for axis, columns in enumerate(numeric) if columns is not None}
+    grid = grid.transpose([*others, *(axis for _, axis in coded)])
+    pieces = []
+    for choice in itertools.product(*map(enumerate, others.values())):
+        powers: Counter[str] = Counter()
+        for _, column in choice:
+            powers.update(dict(column.monomial))
+        coefficient = part.scale * math.prod(column.coefficient for _, column in choice)
+        positions = grid[tuple(index for index, _ in choice)].ravel()
+        pieces.append(Piece(coefficient, tuple(sorted(powers.items())), tuple(f for f, _ in coded), positions))
+    return pieces
+
+
+def _names(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> list[str]:
+    def factor_names(text: str, reduced: bool) -> list[str]:
+        columns = _numeric_columns(variables, text, reduced)
+        return variables.codings[text].names(text, reduced) if columns is None else [c.name for c in columns]
+
+    return [
+        ":".join(reversed(names)) or INTERCEPT
+        for parts in terms.values()
+        for part in parts
+        for names in itertools.product(*(factor_names(*factor) for factor in reversed(part.factors)))
+    ]

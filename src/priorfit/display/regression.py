@@ -1,0 +1,104 @@
+"""What a regression's summary says."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.display.summary import MOST_ROWS, Page, Table, number
+from priorfit.errors import counted, listing
+from priorfit.model.model import Model
+from priorfit.objective.assignment import Group
+from priorfit.priors import MultivariateNormal, Prior
+
+_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "ratio"}
+
+
+def regression_page(
+    model: Model,
+    columns: Mapping[str, Floats],
+    scores: Mapping[str, float],
+    priors: Mapping[str, Prior],
+    method: str,
+    exp: bool,
+) -> Page:
+    """`columns` holds the table's numbers, and `scores` the deviances, the log likelihood, AIC and the edf."""
+    family, description = model.family, model.description
+    title = f"{family.name.replace('_', ' ').capitalize()} regression, {family.link.name} link"
+    facts = [("Formula", description.formula)] if description.formula else []
+    if description.event:
+        facts.append(("Event", f"{description.response} = {description.event}"))
+    facts += [("Data", _data(model)), ("Prior", _prior(model))]
+    if description.base_levels:
+        facts.append(("Base levels", ", ".join(f"{name} = {level}" for name, level in description.base_levels.items())))
+    if model.aux:
+        values = (f"{name} {number(value)}{' (known)' * (name in model.known)}" for name, value in model.aux.items())
+        facts.append(("Noise", ", ".join(values)))
+    facts += _scores(scores)
+    return Page(title, facts, [_coefficients(model, columns, priors, method, exp)], model.notes)
+
+
+def _data(model: Model) -> str:
+    rows = model.mode.loss.rows.shape.rows
+    size = counted(rows, "row") + (f" standing for {model.n:,.10g}" if model.n != rows else "")
+    return ", ".join([size, *(f"{role} {name or 'given'}" for role, name in model.description.options.items())])
+
+
+def _prior(model: Model) -> str:
+    if not model.groups:
+        return "none (maximum likelihood)"
+    kinds = dict.fromkeys(map(_kind, model.groups))
+    covered = sum(len(group.positions) for group in model.groups)
+    return f"{listing(list(kinds))}, on {covered:,} of {counted(model.layout.width, 'coefficient')}"
+
+
+def _kind(group: Group) -> str:
+    return f"{group.adapted} (scaled to the data)" if group.adapted else type(group.prior).__name__
+
+
+def _scores(scores: Mapping[str, float]) -> list[tuple[str, str]]:
+    deviance, null = scores["deviance"], scores["null_deviance"]
+    explained = f" ({1 - deviance / null:.1%} explained)" if 0 < null < math.inf and deviance <= null else ""
+    fit = [f"log likelihood {number(scores['loglik'], 6)}", f"AIC {number(scores['aic'], 6)}"]
+    fit = fit * math.isfinite(scores["loglik"]) + [f"edf {round(scores['edf'], 2):,g}"]
+    return [
+        ("Deviance", f"{number(deviance, 6)}, from a null of {number(null, 6)}{explained}"),
+        ("Fit", ", ".join(fit)),
+    ]
+
+
+def _coefficients(
+    model: Model, columns: Mapping[str, Floats], priors: Mapping[str, Prior], method: str, exp: bool
+) -> Table:
+    names, shown = model.layout.names, _rows_to_show(model)
+    keys = [key for key in columns if not (exp and key == "se")]
+    labels = {"estimate": _RATIOS.get(model.family.link.name, "exp(estimate)") if exp else "estimate"}
+    labels |= {"se": "se", "lower": "2.5%", "upper": "97.5%"}
+    has_prior = bool(model.groups)
+    rows = []
+    for position, following in zip(shown, [*shown[1:], len(names)], strict=True):
+        cells = [names[position], *(number(columns[key][position]) for key in keys)]
+        rows.append(cells + [_brief(priors[names[position]])] * has_prior)
+        if following > position + 1:
+            rows.append([f"... {following - position - 1:,} more", *[""] * (len(keys) + has_prior)])
+    caption = f"The 95% intervals are {method}."
+    if len(shown) < len(names):
+        caption += " table() has every row."
+    return Table(["", *(labels[key] for key in keys), *["prior"] * has_prior], rows, caption, int(has_prior))
+
+
+def _brief(prior: Prior) -> str:
+    if isinstance(prior, MultivariateNormal):
+        return "MultivariateNormal"
+    return prior.describe(3).replace("Flat()", "flat")
+
+
+def _rows_to_show(model: Model) -> Sequence[int]:
+    """Cut the longest terms short first, so that one wide factor does not crowd out the rest."""
+    width = model.layout.width
+    show = np.ones(width, dtype=bool)
+    for positions in sorted(model.layout.terms.values(), key=len, reverse=True):
+        if show.sum() > MOST_ROWS and len(positions) > 6:
+            show[positions[5:]] = False
+    return np.flatnonzero(show)[: 2 * MOST_ROWS].tolist()  # type: ignore[no-any-return]

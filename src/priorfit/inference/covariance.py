@@ -1,0 +1,113 @@
+"""Standard errors and covariances of the reported coefficients: from the curvature, or robust."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import as_factor, require, require_length
+from priorfit.data.threads import slices
+from priorfit.design.gram import as_dense
+from priorfit.design.rows import Chunk
+from priorfit.errors import InputError, look_up
+from priorfit.likelihood.links import Curvature
+from priorfit.model.model import Model
+
+LARGEST_COVARIANCE = 20_000
+
+# The power of `1 - leverage` that divides each squared residual.
+_SANDWICHES = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+
+
+def _unit_rows(model: Model) -> tuple[Any, Floats]:
+    """Return the map to the reported coefficients with each row scaled down, so that no square overflows."""
+    matrix = model.mode.basis.matrix
+    sizes = as_dense(abs(matrix).max(axis=1)).ravel()
+    scaled = matrix / sizes[:, None]
+    return scaled if isinstance(scaled, np.ndarray) else scaled.tocsr(), sizes
+
+
+def standard_errors(model: Model) -> Floats:
+    matrix, sizes = _unit_rows(model)
+    return sizes * np.sqrt(model.dispersion * model.factor.variances(matrix))
+
+
+def covariance(model: Model) -> Floats:
+    if (width := model.layout.width) > LARGEST_COVARIANCE:
+        raise InputError(
+            f"The covariance of {width:,} coefficients would take {8 * width**2 / 1e9:,.0f} GB, and the limit is "
+            f"{LARGEST_COVARIANCE:,} coefficients. The standard errors are in se."
+        )
+    matrix = model.mode.basis.matrix
+    cov = np.asarray(matrix @ model.factor.solve(as_dense(matrix.T)))
+    return (cov + cov.T) * (model.dispersion / 2)
+
+
+def robust_standard_errors(model: Model, kind: str, cluster: Any) -> Floats:
+    """Return sandwich standard errors, in which `weights` count as copies of a row."""
+    power = look_up("kind of robust standard error", kind, _SANDWICHES)
+    rows, family, coef, factor = model.rows(current=True), model.family, model.mode.coef, model.factor
+
+    def scores(chunk: Chunk) -> tuple[Floats, Floats]:
+        """Return each row's number of copies, and one copy's slope."""
+        observed = chunk.observed
+        _, slope, expected = family.terms(observed, chunk.predictor(coef), Curvature.EXPECTED)
+        assert expected is not None
+        copies = np.ones(len(slope)) if observed.copies is None else observed.copies
+        if power:
+            leverage = observed.weighted(expected) / copies * factor.variances(chunk.x.matrix())
+            slope = slope / np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan) ** (power / 2)
+        return copies, observed.weighted(slope) / copies
+
+    correction = model.n / np.float64(model.n - model.edf)
+    if cluster is None:
+        meat = rows.gram(lambda chunk: (parts := scores(chunk))[0] * parts[1] ** 2)
+
+        def spread(bread: Floats) -> Floats:
+            return np.asarray(np.einsum("ij,ij->j", bread, meat @ bread))
+    else:
+        if power:
+            raise InputError(f'With cluster=, kind must be "HC0" or "HC1", not "{kind}".')
+        codes, count = _cluster_codes(model, cluster)
+        correction *= count / (count - 1) * (model.n - 1) / model.n
+
+        def on_run(chunks: Iterable[Chunk]) -> Any:
+            return sum(_totals(chunk, codes[chunk.positions], count, np.multiply(*scores(chunk))) for chunk in chunks)
+
+        totals = sum(rows.map(on_run))
+
+        def spread(bread: Floats) -> Floats:
+            return np.asarray(np.square(totals @ bread).sum(axis=0))
+
+    matrix, sizes = _unit_rows(model)
+    variances = [spread(factor.solve(as_dense(matrix[part].T))) for part in slices(len(sizes), 256)]
+    return sizes * np.sqrt(np.maximum(np.concatenate(variances), 0) * (correction if kind == "HC1" else 1))
+
+
+def _totals(chunk: Chunk, codes: Integers, count: int, slopes: Floats) -> Any:
+    """Add up the chunk's rows' gradients by cluster."""
+    members = sparse.csr_array((slopes, (codes, np.arange(len(codes)))), shape=(count, len(codes)))
+    matrix = chunk.x.matrix()
+    return members @ (matrix if count <= len(codes) else sparse.csr_array(matrix))
+
+
+def _cluster_codes(model: Model, cluster: Any) -> tuple[Integers, int]:
+    frame, length, kept = model.origin
+    name = cluster if isinstance(cluster, str) else "cluster"
+    if isinstance(cluster, str):
+        if frame is None:
+            raise InputError(
+                f"cluster names the column {cluster!r}, but the data is an array. Give the values instead."
+            )
+        cluster = frame.text(cluster)
+    factor = as_factor(cluster, name)
+    if kept is None or len(factor) != len(kept):
+        require_length(factor, name, length, "the data")
+        factor = factor if kept is None else factor[kept]
+    require(factor.codes >= 0, name, factor, "have no missing value", rows=kept)
+    factor = factor.without_unused_levels()
+    if len(factor.levels) < 2:
+        raise InputError(f"{name} must have at least two clusters.")
+    return factor.codes, len(factor.levels)

@@ -1,0 +1,69 @@
+"""Predictions for new rows, at the mode."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.frames import as_frame, is_frame
+from priorfit.data.observations import Observations
+from priorfit.design.rows import Chunk, Rows
+from priorfit.errors import InputError
+from priorfit.model import inputs
+from priorfit.model.model import Model
+
+
+class NewRows(NamedTuple):
+    rows: Rows | None  # None if no row is complete
+    kept: Integers | None
+    length: int
+
+    def spread_out(self, parts: list[Floats]) -> Floats:
+        """Join results for the complete rows, leaving NaN for the others."""
+        values = np.concatenate(parts) if parts else np.empty(0)
+        if self.kept is None:
+            return values
+        result = np.full((self.length, *values.shape[1:]), np.nan)
+        result[self.kept] = values
+        return result
+
+
+def read_new_rows(model: Model, data: Any, given: Mapping[str, Any]) -> NewRows:
+    """Encode new data, with the `exposure` and `offset` that are given or that the model finds in it by name."""
+    named = {role: name for role, name in model.description.options.items() if role in ("exposure", "offset")}
+    wanted = [*model.encoder.columns, *filter(None, named.values())] if isinstance(data, str | os.PathLike) else None
+    frame = as_frame(data, wanted or ()) if wanted is not None or is_frame(data) else None
+    inputs.check_options(given, model.family)
+    inputs.refuse_misaligned(data, *given.values())
+    design, kept, length = model.encoder.encode(data if frame is None else frame)
+    values = {}
+    for role in {**named, **given}:
+        source = given.get(role, named.get(role))
+        if role not in given and (source is None or frame is None or source not in frame):
+            column = f"the column {source!r} in the new data, or " if source else ""
+            raise InputError(f"The model was fitted with an {role}, so a prediction needs one: give {column}{role}=.")
+        option = inputs.read_option(role, source, frame, length).values
+        values[role] = option if kept is None else option[kept]
+    if not design.shape.rows:
+        return NewRows(None, kept, length)
+    offset, exposure = inputs.offset_and_exposure(values.get("offset"), values.get("exposure"), model.family)
+    unknown = np.broadcast_to(np.nan, design.shape.rows)
+    return NewRows(Rows(design, Observations(unknown, offset=offset, exposure=exposure)), kept, length)
+
+
+def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
+    """Return the mean response of new rows, or of the training rows if `data` is None."""
+    if data is None:
+        if given:
+            raise InputError(f"{next(iter(given))}= needs the new data to go with it.")
+        new, coef = NewRows(model.rows(current=True), model.origin.kept, model.origin.length), model.mode.coef
+    else:
+        new, coef = read_new_rows(model, data, given), model.mode.basis.unwhitened(model.mode.coef)
+
+    def mean(chunk: Chunk) -> Floats:
+        means = model.family.link.mean(chunk.predictor(coef))
+        return means if chunk.observed.exposure is None else means * chunk.observed.exposure
+
+    return new.spread_out(new.rows.each(mean) if new.rows else [])

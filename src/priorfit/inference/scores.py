@@ -1,0 +1,48 @@
+"""How well a regression fits its own rows, as R reports it."""
+
+import math
+
+import numpy as np
+
+from priorfit.design.design import MatrixDesign
+from priorfit.design.layout import Basis, Layout
+from priorfit.design.predictors import Rounding
+from priorfit.design.rows import Rows
+from priorfit.errors import NoEstimateError
+from priorfit.model.model import Model
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.mode import find_mode
+from priorfit.solver.problem import Problem
+
+
+def log_likelihood(model: Model) -> float:
+    """Return the log likelihood at the mode, with all its constants. An unknown dispersion is `deviance / n` here."""
+    family, coef, dispersion = model.family, model.mode.coef, model.dispersion
+    if family.dispersion_name not in (None, *model.known) and family.name != "tweedie":
+        dispersion = model.mode.deviance / model.n
+    if dispersion == 0 and not family.name.startswith("quasi"):
+        return math.inf
+    return float(
+        model.rows().sum(
+            lambda c: c.observed.total_of_copies(family.log_likelihood(c.observed, c.predictor(coef), dispersion))
+        )
+    )
+
+
+def parameter_count(model: Model) -> float:
+    """Return what AIC charges for: the edf, and a dispersion or theta that was estimated."""
+    return model.edf + sum(name not in model.known for name in model.aux if name != "power")
+
+
+def null_deviance(model: Model) -> float:
+    """Return the deviance of the intercept alone (or of nothing, if there is no intercept), with the same offset."""
+    observed = model.rows().response()
+    rows = Rows(MatrixDesign(np.empty((len(observed.y), 0)), np.empty(0)), observed)
+    if not model.layout.has_intercept:
+        return 2 * Loss(rows, model.family).value(np.zeros(1))
+    problem = Problem(rows, Basis(1), Layout(1, True, lambda: ["Intercept"]), Rounding(0, np.zeros(1), False), "")
+    try:
+        return find_mode(problem, model.family, Penalty(1), None).deviance
+    except NoEstimateError:  # a response that is all zero, which the intercept fits in the limit
+        return 0.0

@@ -1,0 +1,238 @@
+"""The families with one linear predictor a row."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import EPSILON, Floats, Integers
+from priorfit.data.observations import Observations
+from priorfit.errors import InputError
+from priorfit.likelihood.family import Family, Support
+from priorfit.likelihood.links import Curvature, Terms
+from priorfit.special import log_gamma_remainder
+
+
+class Gaussian(Family):
+    name, default_link, dispersion_name = "gaussian", "identity", "sigma"
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == "identity"
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.is_canonical
+
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
+        if self.is_canonical and rows.exposure is None:
+            miss = eta - rows.y
+            return 0.5 * miss * miss, miss, None if curvature is Curvature.NONE else np.ones(len(miss))
+        exposure = 1.0 if rows.exposure is None else rows.exposure
+        mean, first, second = (exposure * part for part in self.link.derivatives(eta))
+        miss = mean - rows.y
+        bend = first * first + (miss * second if curvature is Curvature.OBSERVED else 0)
+        return 0.5 * miss * miss, miss * first, None if curvature is Curvature.NONE else bend
+
+    def support(self, y: Floats) -> list[Support]:
+        return []
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        return np.broadcast_to(-0.5 * np.log(2 * np.pi * dispersion), len(rows.y))
+
+
+class Binomial(Family):
+    """The response is held as a proportion, and the trials are part of the weight."""
+
+    name, default_link, is_binary = "binomial", "logit", True
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == "logit"
+
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
+        loss, slope, bend = self.link.binary_terms(rows.y, eta, curvature)
+        if rows.trials is not None or self.dispersion_name:
+            loss += _x_log_x(rows.y) + _x_log_x(1 - rows.y)
+        return loss, slope, bend
+
+    def support(self, y: Floats) -> list[Support]:
+        hint = 'For counts of successes give trials=, and for proportions use "quasibinomial".'
+        return [Support((y == 0) | (y == 1), "be 0 or 1", hint)]
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        if rows.trials is None:
+            return np.zeros(len(rows.y))
+        successes = np.rint(rows.y * rows.trials)
+        return _poisson_peak(successes) + _poisson_peak(rows.trials - successes) - _poisson_peak(rows.trials)
+
+    def open_side(self, y: Floats) -> Integers:
+        return np.where(y >= 1, self.link.toward_one, super().open_side(y))
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+
+
+class QuasiBinomial(Binomial):
+    name, dispersion_name = "quasibinomial", "dispersion"
+    saturated = Family.saturated
+
+    def support(self, y: Floats) -> list[Support]:
+        return [Support((y >= 0) & (y <= 1), "be between 0 and 1", "For counts of successes give trials=.")]
+
+
+class PositiveMean(Family):
+    """A family whose loss is written in the log of the mean, where nothing underflows."""
+
+    @abstractmethod
+    def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms: ...
+
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
+        if self.link.name == "log":  # any exposure is already in the offset
+            return self.log_mean_terms(rows.y, eta, curvature)
+        mean, first, second = self.link.derivatives(eta)
+        log_mean = np.log(mean if rows.exposure is None else mean * rows.exposure)
+        loss, slope, bend = self.log_mean_terms(rows.y, log_mean, curvature)
+        growth = first / mean
+        if bend is not None:
+            bend = bend * growth**2 + (slope * (second / mean - growth**2) if curvature is Curvature.OBSERVED else 0)
+        return loss, slope * growth, bend
+
+    def support(self, y: Floats) -> list[Support]:
+        return [Support(y >= 0, f"not be negative in a {self.name} model")]
+
+
+class Poisson(PositiveMean):
+    name = "poisson"
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.link.name == "log"
+
+    def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
+        return _poisson_terms(y, log_mean, curvature)
+
+    def support(self, y: Floats) -> list[Support]:
+        hint = 'For rates, give the counts with exposure=, or use "quasipoisson".'
+        return [*super().support(y), Support(y == np.rint(y), f"be a whole number in a {self.name} model", hint)]
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        return _poisson_peak(rows.y)
+
+
+class QuasiPoisson(Poisson):
+    name, dispersion_name = "quasipoisson", "dispersion"
+    support, saturated = PositiveMean.support, Family.saturated
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """The variance is `mean + mean^2 / theta`, which is Poisson's at an infinite theta."""
+
+    theta: float = math.inf
+    name, shape_name = "negative_binomial", "theta"
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.theta == math.inf and super().is_canonical
+
+    def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
+        if self.theta == math.inf:
+            return _poisson_terms(y, log_mean, curvature)
+        mean = np.exp(log_mean)
+        miss, total = mean - y, mean + self.theta
+        ratio = (y + self.theta) / total
+        log_ratio = np.where(ratio < 0.5, np.log(ratio), np.log1p(-miss / total))
+        loss = _y_log_ratio(y, mean, miss) - (y + self.theta) * log_ratio
+        damping = self.theta / total
+        bend = mean * damping * (ratio if curvature is Curvature.OBSERVED else 1)
+        return loss, miss * damping, None if curvature is Curvature.NONE else bend
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        if self.theta == math.inf:
+            return _poisson_peak(rows.y)
+        remainders = log_gamma_remainder(rows.y + self.theta) - log_gamma_remainder(self.theta)
+        return _poisson_peak(rows.y) + remainders - 0.5 * np.log1p(rows.y / self.theta)
+
+
+@dataclass(frozen=True)
+class Tweedie(PositiveMean):
+    """The variance is `dispersion * mean ** power`."""
+
+    power: float = 1.5
+    name, dispersion_name, shape_name = "tweedie", "dispersion", "power"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.power < math.inf:
+            raise InputError(f"The tweedie power must be at least 1, not {self.power:g}.")
+
+    def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
+        power = self.power
+        if power == 1:
+            return _poisson_terms(y, log_mean, curvature)
+        log_ratio = np.log(y) - log_mean
+        excess = np.expm1(log_ratio)
+        if power == 2:
+            expected, loss = np.ones(len(y)), excess - log_ratio
+        else:
+            expected = np.exp((2 - power) * log_mean)
+            loss = expected * (np.expm1((2 - power) * log_ratio) / (2 - power) - excess) / (1 - power)
+        bend = expected * (1 + (power - 1) * excess) if curvature is Curvature.OBSERVED else expected
+        return loss, -expected * excess, None if curvature is Curvature.NONE else bend
+
+    def support(self, y: Floats) -> list[Support]:
+        if self.power < 2:
+            return super().support(y)
+        return [Support(y > 0, f"be positive in a {self.name} model", '"tweedie" with a power below 2 allows zeros.')]
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        y, power = rows.y, self.power
+        if power == 2:
+            return -0.5 * np.log(2 * np.pi * dispersion) - log_gamma_remainder(1 / dispersion) - np.log(y)
+        if power == 3:
+            return -0.5 * np.log(2 * np.pi * dispersion) - 1.5 * np.log(y)
+        if not 1 < power < 2:
+            return super().saturated(rows, dispersion)
+        # A Poisson number of gamma amounts, whose series is Wright's function.
+        shape, count = (2 - power) / (power - 1), y ** (2 - power) / (dispersion * (2 - power))
+        series = special.log_wright_bessel(shape, 0, count * (count * shape) ** shape)
+        return np.where(y > 0, series - np.log(y) - count * (1 + shape), 0.0)
+
+
+@dataclass(frozen=True)
+class Gamma(Tweedie):
+    power: float = 2.0
+    name, shape_name = "gamma", None
+
+
+@dataclass(frozen=True)
+class InverseGaussian(Tweedie):
+    power: float = 3.0
+    name, shape_name = "inverse_gaussian", None
+
+
+def _poisson_terms(y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
+    mean = np.exp(log_mean)
+    miss = mean - y
+    loss = _y_log_ratio(y, mean, miss)
+    loss += miss
+    return loss, miss, None if curvature is Curvature.NONE else mean
+
+
+def _y_log_ratio(y: Floats, mean: Floats, miss: Floats) -> Floats:
+    """Return `y log(y / mean)`: 0 where y is, and accurate for huge counts near their mean."""
+    return y * np.log1p(-np.fmin(miss / mean, 1 - EPSILON))
+
+
+def _x_log_x(x: Floats) -> Floats:
+    return x * np.log(np.maximum(x, 1e-300))
+
+
+def _poisson_peak(count: Floats) -> Floats:
+    """Return the log probability of each count under a Poisson distribution with that mean."""
+    distinct, inverse = np.unique(count, return_inverse=True)
+    peak = np.where(distinct > 0, -0.5 * np.log(2 * np.pi * distinct) - log_gamma_remainder(distinct), 0.0)
+    return peak[inverse]

@@ -1,0 +1,73 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.data.observations import Observations
+from priorfit.likelihood.links import Curvature, Link, Terms
+
+
+class Support(NamedTuple):
+    """Which responses are valid, and the words for the error if one is not."""
+
+    ok: Mask
+    must: str
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A response's distribution and link, fused into one loss of the linear predictor."""
+
+    link: Link
+
+    name: ClassVar[str]
+    default_link: ClassVar[str] = "log"
+    dispersion_name: ClassVar[str | None] = None  # None where the dispersion is 1 by definition
+    shape_name: ClassVar[str | None] = None  # a field that `known` may set
+    is_binary: ClassVar[bool] = False
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed curvature is the expected one."""
+        return False
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the curvature is the same everywhere."""
+        return False
+
+    @abstractmethod
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
+        """Return half of each row's unweighted unit deviance, and its derivatives. An invalid mean gives NaN."""
+
+    @abstractmethod
+    def support(self, y: Floats) -> list[Support]: ...
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        """Return each row's log density if its mean were its response: NaN for a family with no likelihood."""
+        return np.full(len(rows.y), np.nan)
+
+    def open_side(self, y: Floats) -> Integers:
+        """Return the sign of the direction in which each row's eta could run for ever, fitting better; or 0."""
+        return np.where(y <= 0, self.link.toward_zero, 0)
+
+    def log_likelihood(self, rows: Observations, eta: Floats, dispersion: float) -> Floats:
+        """Return the log density of one copy of each row."""
+        loss = self.terms(rows, eta, Curvature.NONE)[0]
+        if rows.trials is not None:
+            loss = loss * rows.trials
+        precision = 1.0 if rows.precision is None else rows.precision
+        if self.dispersion_name is None:
+            return precision * (self.saturated(rows, 1.0) - loss)
+        return self.saturated(rows, dispersion / precision) - loss * precision / dispersion
+
+    def pearson(self, rows: Observations, eta: Floats) -> Floats:
+        """Return each row's unweighted `(y - mean)^2 / variance`."""
+        _, slope, expected = self.terms(rows, eta, Curvature.EXPECTED)
+        assert expected is not None
+        return np.divide(slope * slope, expected, out=np.zeros_like(slope), where=expected > 0)

@@ -1,0 +1,213 @@
+"""Links between the linear predictor `eta` and the mean."""
+
+import math
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats
+
+
+class Curvature(Enum):
+    """Which second derivative to compute, if any."""
+
+    NONE = 0
+    OBSERVED = 1
+    EXPECTED = 2
+
+
+# A row's loss (half its unit deviance), and the loss's slope and curvature in eta.
+Terms = tuple[Floats, Floats, Floats | None]
+
+
+class Tails(NamedTuple):
+    """A probability `F(eta)` and its complement `S`, in forms that keep their digits when either is tiny."""
+
+    log_below: Floats  # log F
+    log_above: Floats  # log S
+    hazard_below: Floats  # F' / F
+    hazard_above: Floats  # F' / S
+    bend: Floats  # F'' / F'
+
+
+class Link(ABC):
+    name: str
+    has_units = False  # whether eta carries the response's units
+    toward_zero = -1  # the sign of the infinite eta at which the mean is 0, or 0 if there is none
+    toward_one = 0
+
+    @abstractmethod
+    def predictor(self, mean: Floats) -> Floats: ...
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the mean and its first two derivatives."""
+
+    def tails(self, eta: Floats) -> Tails:
+        mean, first, second = self.derivatives(eta)
+        return Tails(np.log(mean), np.log1p(-mean), first / mean, first / (1 - mean), second / first)
+
+    def binary_terms(self, y: Floats, eta: Floats, curvature: Curvature) -> Terms:
+        """Return the terms of `-y log F - (1 - y) log S`."""
+        log_below, log_above, below, above, bend = self.tails(eta)
+        failures = 1 - y
+        second = None
+        if curvature is Curvature.EXPECTED:
+            second = below * above
+        elif curvature is Curvature.OBSERVED:
+            second = y * below * (below - bend) + failures * above * (above + bend)
+        return -y * log_below - failures * log_above, failures * above - y * below, second
+
+
+class Log(Link):
+    name = "log"
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        mean = np.exp(eta)
+        return mean, mean, mean
+
+    def tails(self, eta: Floats) -> Tails:
+        above, ones = -np.expm1(eta), np.ones_like(eta)
+        return Tails(eta, np.log(above), ones, np.exp(eta) / above, ones)
+
+
+class Power(Link):
+    """The mean is `eta ** exponent`."""
+
+    has_units = True
+
+    def __init__(self, name: str, exponent: float) -> None:
+        self.name, self.exponent = name, exponent
+        self.toward_zero = int(exponent < 0)
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.power(mean, 1 / self.exponent)
+
+    def mean(self, eta: Floats) -> Floats:
+        if self.exponent == 2:
+            eta = np.where(eta < 0, np.nan, eta)  # no mean has a negative square root
+        return eta**self.exponent
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        k = self.exponent
+        second = np.zeros_like(eta) if k == 1 else k * (k - 1) * eta ** (k - 2)
+        return self.mean(eta), k * eta ** (k - 1), second
+
+
+class ProbabilityLink(Link):
+    """The mean is a cumulative distribution function of eta."""
+
+    toward_one = 1
+
+    @abstractmethod
+    def tails(self, eta: Floats) -> Tails: ...
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(self.tails(eta).log_below)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        tails = self.tails(eta)
+        mean = np.exp(tails.log_below)
+        first = mean * tails.hazard_below
+        return mean, first, first * tails.bend
+
+
+def _symmetric_tails(eta: Floats, log_thin: Floats, hazard_thin: Floats, bend: Floats) -> Tails:
+    """Complete a symmetric link's tails from the thinner one."""
+    thin = np.exp(log_thin)
+    log_thick, hazard_thick, left = np.log1p(-thin), hazard_thin * thin / (1 - thin), eta < 0
+    return Tails(
+        np.where(left, log_thin, log_thick),
+        np.where(left, log_thick, log_thin),
+        np.where(left, hazard_thin, hazard_thick),
+        np.where(left, hazard_thick, hazard_thin),
+        bend,
+    )
+
+
+class Logit(ProbabilityLink):
+    name = "logit"
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.log(mean / (1 - mean))
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.asarray(special.expit(eta))
+
+    def tails(self, eta: Floats) -> Tails:
+        odds = np.exp(-np.abs(eta))
+        return _symmetric_tails(eta, -np.abs(eta) - np.log1p(odds), 1 / (1 + odds), -np.tanh(eta / 2))
+
+    def binary_terms(self, y: Floats, eta: Floats, curvature: Curvature) -> Terms:
+        # The canonical link's terms collapse to one exponential, of the odds on the less likely outcome.
+        odds = np.exp(np.copysign(eta, -1.0))
+        total = odds + 1.0
+        thin = odds / total
+        miss = ~np.signbit(eta) - y
+        loss = np.log1p(odds)
+        loss += miss * eta
+        miss -= np.copysign(thin, eta)
+        return loss, miss, None if curvature is Curvature.NONE else thin / total
+
+
+class Probit(ProbabilityLink):
+    name = "probit"
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.asarray(special.ndtri(mean))
+
+    def tails(self, eta: Floats) -> Tails:
+        scaled = special.erfcx(np.abs(eta) / math.sqrt(2))
+        return _symmetric_tails(eta, np.log(scaled / 2) - eta * eta / 2, math.sqrt(2 / math.pi) / scaled, -eta)
+
+
+class Cauchit(ProbabilityLink):
+    name = "cauchit"
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.tan(np.pi * (mean - 0.5))
+
+    def tails(self, eta: Floats) -> Tails:
+        angle, spread = np.arctan2(1.0, np.abs(eta)), 1 + eta * eta
+        return _symmetric_tails(eta, np.log(angle / np.pi), 1 / (angle * spread), -2 * eta / spread)
+
+
+class Cloglog(ProbabilityLink):
+    name = "cloglog"
+
+    def predictor(self, mean: Floats) -> Floats:
+        return np.log(-np.log1p(-mean))
+
+    def tails(self, eta: Floats) -> Tails:
+        rate = np.exp(np.minimum(eta, 300.0))  # the cap keeps inf * 0 out; F is 1 to every digit long before it
+        log_below = np.where(rate > 1, np.log1p(-np.exp(-rate)), eta + np.log(special.exprel(-rate)))
+        return Tails(log_below, -rate, np.exp(eta - rate - log_below), rate, 1 - rate)
+
+
+IDENTITY, LOG, LOGIT = Power("identity", 1), Log(), Logit()
+LINKS: dict[str, Link] = {
+    link.name: link
+    for link in (
+        IDENTITY,
+        LOG,
+        LOGIT,
+        Probit(),
+        Cloglog(),
+        Cauchit(),
+        Power("inverse", -1),
+        Power("inverse_squared", -0.5),
+        Power("sqrt", 2),
+    )
+}

@@ -1,0 +1,62 @@
+"""From a user's `family`, `link` and `known` to a family."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from priorfit.errors import InputError, look_up, unknown_name
+from priorfit.likelihood import families
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import LINKS
+
+FAMILIES: dict[str, type[Family]] = {
+    family.name: family
+    for family in (
+        families.Gaussian,
+        families.Bernoulli,
+        families.Binomial,
+        families.Poisson,
+        families.NegativeBinomial,
+        families.Gamma,
+        families.InverseGaussian,
+        families.Tweedie,
+        families.QuasiPoisson,
+        families.QuasiBinomial,
+    )
+}
+
+
+class Likelihood(NamedTuple):
+    """A family, and which of its other parameters the user has fixed."""
+
+    family: Family
+    known: dict[str, float]
+
+    @property
+    def dispersion(self) -> float | None:
+        """The dispersion, or None if it is to be estimated."""
+        if "sigma" in self.known:
+            return self.known["sigma"] ** 2
+        return self.known.get("dispersion") if self.family.dispersion_name else 1.0
+
+
+def choose_likelihood(family: str, link: str | None, known: Mapping[str, Any] | None) -> Likelihood:
+    kind = look_up("family", family, FAMILIES)
+    if not isinstance(known, Mapping | None):
+        raise InputError(f'known must be a dict such as {{"sigma": 0.35}}, not {known!r}.')
+    values = {name: _known_value(kind, name, value) for name, value in (known or {}).items()}
+    shape = {name: value for name, value in values.items() if name == kind.shape_name}
+    return Likelihood(kind(look_up("link", kind.default_link if link is None else link, LINKS), **shape), values)
+
+
+def _known_value(kind: type[Family], name: str, value: Any) -> float:
+    valid = [name for name in (kind.dispersion_name, kind.shape_name) if name]
+    if name not in valid:
+        raise unknown_name(f"{kind.name} parameter", name, valid)
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise InputError(f"The known {name} must be a positive finite number, not {value!r}.")
+    return number

@@ -1,0 +1,76 @@
+"""A fitted regression: its mode, and a reference to the rows for whatever is computed later."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from priorfit.arrays import Floats
+from priorfit.design.encoders import Encoder
+from priorfit.design.layout import Layout
+from priorfit.design.rows import Rows
+from priorfit.errors import InputError
+from priorfit.likelihood.family import Family
+from priorfit.model.training import Description, Origin
+from priorfit.objective.assignment import Group
+from priorfit.objective.loss import Loss
+from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.mode import Mode
+from priorfit.solver.refinement import reported_mode
+
+
+@dataclass(frozen=True)
+class Model:
+    description: Description
+    layout: Layout
+    encoder: Encoder
+    known: Mapping[str, float]
+    groups: Sequence[Group]
+    mode: Mode
+    dispersion: float
+    n: float
+    origin: Origin
+    notes: Sequence[str]
+
+    @property
+    def family(self) -> Family:
+        return self.mode.loss.family
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The mode, as it is reported."""
+        return reported_mode(self.mode)
+
+    @cached_property
+    def factor(self) -> Cholesky:
+        if self.mode.nearby_factor is None:
+            self.rows()
+        return self.mode.factor
+
+    @property
+    def edf(self) -> float:
+        if not self.mode.penalty.is_flat:
+            self.factor  # noqa: B018  (checks the rows)
+        return self.mode.edf
+
+    @property
+    def aux(self) -> dict[str, float]:
+        family, aux = self.family, {}
+        if name := family.dispersion_name:
+            aux[name] = math.sqrt(self.dispersion) if name == "sigma" else self.dispersion
+        if name := family.shape_name:
+            aux[name] = getattr(family, name)
+        return aux
+
+    def rows(self, *, current: bool = False) -> Rows:
+        """Return the training rows, once it is sure that they are the ones that were fitted.
+
+        A small fit keeps its own copy, which serves unless the user's `current` data is needed beside it.
+        """
+        loss = self.mode.loss
+        if (current or not loss.rows.is_small) and loss.witness is not None:
+            coef, then = loss.witness
+            now = Loss(loss.rows.reread(), loss.family).value(coef)
+            if not math.isclose(now, then.value, rel_tol=1e-11):
+                raise InputError("The data has changed since this model was fitted. Fit it again, or fit a copy.")
+        return loss.rows

@@ -1,0 +1,1 @@
+"""What a regression minimises: a loss summed over rows, and its prior resolved to plain arrays."""

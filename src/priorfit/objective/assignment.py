@@ -1,0 +1,132 @@
+"""Which of the user's priors applies to which column."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.design.layout import INTERCEPT, Layout
+from priorfit.errors import InputError, counted, listing, unknown_name
+from priorfit.priors import Flat, MultivariateNormal, Normal, Prior
+from priorfit.priors.base import ByName
+
+WEAK = "weak"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Reported columns, and their prior. Its values for each coefficient are in the order of `positions`."""
+
+    label: str
+    positions: Integers
+    prior: Prior | str
+    adapted: str = ""  # how the scale came from the data, if it did
+
+
+def assign_priors(prior: Any, layout: Layout) -> list[Group]:
+    """Split the columns that have a prior into groups. A column's own entry beats its term's, which beats `"*"`."""
+    if prior is None:
+        return []
+    entries = dict(prior) if isinstance(prior, Mapping) else {"*": prior}
+    rest = entries.pop("*", None)
+    named = [(key, _positions(key, layout), _checked(value)) for key, value in entries.items()]
+    taken, groups = np.zeros(layout.width, dtype=bool), []
+    for key, positions, value in sorted(_with_joint_priors_merged(named), key=lambda entry: len(entry[1])):
+        label = key if isinstance(key, str) else listing(key)
+        groups.append(_group(label, positions, ~taken[positions], value, layout))
+        taken[positions] = True
+    if rest is not None:
+        rest = _checked(rest)
+        taken[: layout.has_intercept] |= INTERCEPT not in _names_in(rest)
+        positions = np.flatnonzero(~taken)
+        groups.append(_group("*", positions, np.ones(len(positions), dtype=bool), rest, layout))
+    return [group for group in groups if len(group.positions) and group.prior != Flat()]
+
+
+def _checked(prior: Any) -> Prior | str:
+    if prior is None:
+        return Flat()
+    if isinstance(prior, str):
+        if prior != WEAK:
+            raise unknown_name("prior", prior, [WEAK])
+        return prior
+    if not isinstance(prior, Prior):
+        raise InputError(f'A prior must be "weak", a value such as pf.Normal(0, 1), or a dict of those, not {prior!r}.')
+    if not isinstance(prior, Flat | Normal | MultivariateNormal) or getattr(prior, "is_truncated", False):
+        raise InputError(f"A coefficient's prior must be Normal or MultivariateNormal, with no bounds, not {prior!r}.")
+    return prior
+
+
+def _positions(key: Any, layout: Layout) -> Integers:
+    if isinstance(key, tuple):
+        return np.concatenate([_positions(name, layout) for name in key])
+    name = str(key)
+    if name in layout.terms:
+        return np.array(layout.terms[name], dtype=int)
+    if name in layout.positions:
+        return np.array([layout.positions[name]])
+    for term, positions in layout.terms.items():
+        if _spelling(term) == _spelling(name):
+            return np.array(positions, dtype=int)
+    raise unknown_name("term or column in the prior", name, [*layout.terms, *layout.names])
+
+
+def _spelling(term: str) -> list[str]:
+    """Reduce a term so that `z : I(x**2)` is found as `I(x ** 2):z`."""
+    return sorted(term.replace(" ", "").replace("`", "").split(":"))
+
+
+def _with_joint_priors_merged(named: list[tuple[Any, Integers, Any]]) -> Iterator[tuple[Any, Integers, Any]]:
+    """Apply a joint prior with names once, though `fit.prior` lists it under each of its columns."""
+    joint: dict[int, list[tuple[Any, Integers, Any]]] = {}
+    for entry in named:
+        if isinstance(entry[2], MultivariateNormal) and entry[2].names:
+            joint.setdefault(id(entry[2]), []).append(entry)
+        else:
+            yield entry
+    for entries in joint.values():
+        keys, positions, priors = zip(*entries, strict=True)
+        yield keys, np.concatenate(positions), priors[0]
+
+
+def _names_in(prior: Prior | str) -> set[str]:
+    values = [] if isinstance(prior, str) else [getattr(prior, field.name) for field in fields(prior)]
+    return {name for value in values if isinstance(value, ByName) for name in value}
+
+
+def _group(label: str, positions: Integers, keep: Any, prior: Prior | str, layout: Layout) -> Group:
+    if isinstance(prior, MultivariateNormal):
+        order = _order(prior.mean, positions, layout, label)[keep]
+        means = dict(zip((layout.names[j] for j in positions[keep]), prior.means[order], strict=True))
+        prior = MultivariateNormal(means, prior.cov[np.ix_(order, order)]) if means else prior
+    elif not isinstance(prior, str):
+        vectors = {f.name: v for f in fields(prior) if isinstance(v := getattr(prior, f.name), tuple | ByName)}
+        if vectors and keep.any():
+            picked: Any = {name: _values(v)[_order(v, positions, layout, label)[keep]] for name, v in vectors.items()}
+            prior = replace(prior, **picked)
+    return Group(label, positions[keep], prior)
+
+
+def _values(vector: tuple[float, ...] | ByName) -> Floats:
+    return np.array(list(vector.values()) if isinstance(vector, ByName) else vector)
+
+
+def _order(vector: tuple[float, ...] | ByName, positions: Integers, layout: Layout, label: str) -> Integers:
+    """Return where in a prior's vector each of these columns has its value."""
+    names = [layout.names[position] for position in positions]
+    owner = "The prior" if label == "*" else f"The prior for {label}"
+    if isinstance(vector, tuple):
+        if len(vector) != len(names):
+            raise InputError(
+                f"{owner} has {counted(len(vector), 'value')} for {counted(len(names), 'column')} ({listing(names)}). "
+                'The intercept is covered only where it is named, as "Intercept".'
+            )
+        return np.arange(len(names))
+    index = {name: position for position, name in enumerate(vector)}
+    if unknown := [name for name in index if name not in layout.positions]:
+        raise unknown_name("column in the prior", unknown[0], layout.names)
+    if absent := [name for name in names if name not in index]:
+        raise InputError(f"{owner} has no value for {listing(absent)}.")
+    return np.array([index[name] for name in names], dtype=int)

@@ -1,0 +1,49 @@
+"""The natural size of a coefficient, `sy / sx`, from which priors that adapt to the data take their scale."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Mask
+from priorfit.design.moments import Moments, column_moments, moments_of
+from priorfit.design.predictors import Rounding
+from priorfit.design.rows import Chunk, Rows
+from priorfit.likelihood.family import Family
+
+WEAK_SCALE = 2.5
+
+
+class Units(NamedTuple):
+    """In working order."""
+
+    response: float
+    columns: Floats
+    constant: Mask
+
+
+def measure_units(rows: Rows, family: Family, rounding: Rounding) -> Units:
+    moments = column_moments(rows)
+    constant = moments.is_constant(rounding.offsets, rounding.relative)
+    level = np.abs(moments.mean)
+    level[: len(rounding.offsets)] += np.abs(rounding.offsets)
+    spread = np.where(constant, np.where(level > 0, level, 1.0), moments.spread())
+    return Units(response_spread(rows, family), spread, constant)
+
+
+def response_spread(rows: Rows, family: Family) -> float:
+    """Return the response's standard deviation on the link scale, or 1 where that scale has no units."""
+    link = family.link
+    if not link.has_units:
+        return 1.0
+
+    def of_chunk(chunk: Chunk) -> Moments:
+        observed = chunk.observed
+        y = observed.y if observed.exposure is None else observed.y / observed.exposure
+        if link.name == "identity" and observed.offset is not None:
+            y = y - observed.offset
+        return moments_of(y[:, None], observed.copies)
+
+    moments: Moments = rows.sum(of_chunk)
+    spread = moments.deviation if moments.deviation[0] > 0 else np.abs(moments.mean)
+    on_link_scale = float((spread / np.abs(link.derivatives(link.predictor(moments.mean))[1]))[0])
+    return on_link_scale if 0 < on_link_scale < np.inf else 1.0

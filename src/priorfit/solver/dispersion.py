@@ -1,0 +1,83 @@
+"""An unknown dispersion: Pearson's chi-square over `n - edf`, at a fixed point with the coefficients."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.data.observations import Observations
+from priorfit.design.rows import Chunk
+from priorfit.likelihood.family import Family
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.mode import Mode, find_mode
+from priorfit.solver.problem import Problem
+from priorfit.solver.roots import fixed_point
+from priorfit.solver.starts import average, plain_start
+
+# An exact fit stops sigma at a millionth of the response's spread.
+_FLOOR = 1e-12
+
+
+class Dispersed(NamedTuple):
+    mode: Mode
+    dispersion: float
+    is_exact_fit: bool = False
+
+
+def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float, near: Dispersed | None) -> Dispersed:
+    if penalty.is_flat:
+        mode = find_mode(problem, family, penalty, None)
+        return Dispersed(mode, mode.loss.pearson(mode.coef) / (n - mode.edf) if n > mode.edf else math.nan)
+    total = null_dispersion(problem, family, n)
+    best = _follow(problem, family, penalty, n, total, total, near and near.mode)
+    # A prior at odds with the data has two fixed points: a good fit, and a poor one with a large dispersion.
+    if best.mode.penalty.value(best.mode.coef) > best.dispersion and penalty.width < n and not best.is_exact_fit:
+        other = _follow(problem, family, penalty, n, total, best.dispersion * 1e-6, best.mode)
+        if other.dispersion < 0.99 * best.dispersion and _evidence(other, n) > _evidence(best, n):
+            return other
+    return best
+
+
+def _follow(
+    problem: Problem, family: Family, penalty: Penalty, n: float, total: float, start: float, mode: Mode | None
+) -> Dispersed:
+    floor = math.log(total * _FLOOR)
+
+    def update(log_dispersion: float) -> float:
+        nonlocal mode
+        mode = find_mode(problem, family, penalty, math.exp(max(log_dispersion, floor)), mode)
+        left, pearson = n - mode.edf, mode.loss.pearson(mode.coef)
+        updated = math.log(pearson / left) if pearson > 0 and left > 0 else -math.inf
+        # With nothing left of `n - edf`, each step down only repeats the last, on ever fewer digits.
+        has_collapsed = updated < log_dispersion and (left < 1e-4 or log_dispersion <= floor)
+        return -math.inf if has_collapsed else max(updated, floor - 1)
+
+    found = fixed_point(update, math.log(start))
+    if found <= floor:
+        mode = find_mode(problem, family, penalty, math.exp(floor), mode)
+    assert mode is not None
+    return Dispersed(mode, math.exp(max(found, floor)), found <= floor)
+
+
+def _evidence(fit: Dispersed, n: float) -> float:
+    """Return the log marginal likelihood of a dispersion, up to a constant. The fixed points are its turning points."""
+    mode = fit.mode
+    whitening = 0.0 if mode.basis.whitening is None else np.log(np.abs(mode.basis.whitening.diagonal())).sum()
+    misfit = (mode.deviance / 2 + mode.penalty.value(mode.coef)) / fit.dispersion
+    volume = (mode.penalty.width - n) * math.log(fit.dispersion) - mode.factor.log_determinant()
+    return float(volume / 2 + whitening - misfit)
+
+
+def null_dispersion(problem: Problem, family: Family, n: float) -> float:
+    """Return the dispersion about a constant mean, or a stand-in of the right units if the response is constant."""
+    typical = average(problem.rows, family)
+    level = plain_start(1, family, typical, True)[0]
+
+    def pearson(chunk: Chunk) -> float:
+        observed: Observations = chunk.observed
+        eta = np.full(len(observed.y), level) + (0 if observed.offset is None else observed.offset)
+        return observed.total(family.pearson(observed, eta))
+
+    total = float(problem.rows.sum(pearson)) / n
+    size = typical.response**2 if family.name == "gaussian" else 1.0
+    return total if 1e-28 * size < total < math.inf else size or 1.0

@@ -1,0 +1,154 @@
+"""A whole estimate: the coefficients with the dispersion or theta, under priors that may still need their scales."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats
+from priorfit.errors import ConvergenceError, NoEstimateError, listing
+from priorfit.likelihood.families import NegativeBinomial
+from priorfit.likelihood.registry import Likelihood
+from priorfit.objective.assignment import WEAK, Group
+from priorfit.objective.penalty import Penalty
+from priorfit.objective.resolution import penalty_of
+from priorfit.objective.units import WEAK_SCALE, measure_units
+from priorfit.priors import Normal
+from priorfit.solver.dispersion import Dispersed, fit_dispersion
+from priorfit.solver.mode import Mode, find_mode, remaining_gain
+from priorfit.solver.problem import Problem
+from priorfit.solver.theta import fit_theta
+
+_AS_GOOD_AS_FLAT = 1e8
+_CLEAR = 1e-3  # the p-value below which the data are clearly against the weak prior
+
+
+class Estimate(NamedTuple):
+    mode: Mode
+    dispersion: float
+    groups: Sequence[Group]  # with every scale a number
+    notes: list[str]
+
+
+def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float) -> Estimate:
+    notes: list[str] = []
+    with problem.rows.cores():
+        if is_weak := any(group.prior == WEAK for group in groups):
+            fit, groups = _fit_weak(problem, likelihood, groups, n, notes)
+        else:
+            fit = _fit(problem, likelihood, penalty_of(groups, problem.basis), n)
+    if fit.is_exact_fit and not is_weak and problem.layout.width >= n:
+        name = likelihood.family.dispersion_name
+        raise NoEstimateError(
+            f"No estimate of {name} exists: with as many columns as rows and a prior this wide, the fit is exact and "
+            f'{name} collapses to zero. Give known={{"{name}": ...}}, a narrower prior, or prior="weak".',
+            [str(name)],
+        )
+    return Estimate(fit.mode, fit.dispersion, groups, notes + _notes(fit, likelihood))
+
+
+def _fit(
+    problem: Problem, likelihood: Likelihood, penalty: Penalty, n: float, near: Dispersed | None = None
+) -> Dispersed:
+    family, dispersion = likelihood.family, likelihood.dispersion
+    if dispersion is None:
+        return fit_dispersion(problem, family, penalty, n, near)
+    if isinstance(family, NegativeBinomial) and "theta" not in likelihood.known:
+        return Dispersed(fit_theta(problem, family, penalty), 1.0)
+    return Dispersed(find_mode(problem, family, penalty, dispersion, near and near.mode), dispersion)
+
+
+def _fit_weak(
+    problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float, notes: list[str]
+) -> tuple[Dispersed, list[Group]]:
+    """Fit under `Normal(0, 2.5 sy / sx)`, widened tenfold at a time for as long as it overrules the data."""
+    basis, names = problem.basis, problem.layout.names
+    units = measure_units(problem.rows, likelihood.family, problem.rounding)
+    scales: Floats = basis.in_reported_order(WEAK_SCALE * units.response / units.columns)
+    is_constant = basis.in_reported_order(units.constant)
+    constant = [j for g in groups if g.prior == WEAK for j in g.positions[is_constant[g.positions]]]
+    if constant and problem.layout.has_intercept and (shown := [names[j] for j in constant if j]):
+        notes.append(f"The data say nothing of {listing(shown)}, which {'do' if shown[1:] else 'does'} not vary.")
+
+    def widened(factor: float) -> list[Group]:
+        return [
+            replace(group, prior=Normal(0, factor * scales[group.positions]), adapted=WEAK)
+            if group.prior == WEAK
+            else group
+            for group in groups
+        ]
+
+    factor, fit = 1.0, _fit(problem, likelihood, penalty_of(widened(1), basis), n)
+    while factor < 1e14 and _overrules(
+        problem, likelihood, fit, penalty_of(widened(factor * _AS_GOOD_AS_FLAT), basis), n, factor
+    ):
+        if factor == 1 and _is_separated(problem, likelihood, [group for group in groups if group.prior != WEAK], n):
+            break
+        factor *= 10
+        fit = _fit(problem, likelihood, penalty_of(widened(factor), basis), n, fit)
+    if factor > 1:
+        notes.append(
+            f"The weak prior was widened {factor:,.0f} times, as it overruled clear data. "
+            "Nearly collinear columns are the usual cause."
+        )
+    return fit, widened(factor)
+
+
+def _overrules(
+    problem: Problem, likelihood: Likelihood, fit: Dispersed, flat: Penalty, n: float, factor: float
+) -> bool:
+    """Tell, by a score test, whether the data pull away from the prior by more than chance would."""
+    mode, left = fit.mode, min(n, problem.rows.shape.rows) - flat.width
+    if left < 1 or mode.on_boundary:
+        return False
+    gain = remaining_gain(problem, mode, flat.times(fit.dispersion))
+    if likelihood.dispersion is None:
+        pearson, left = mode.loss.pearson(mode.coef), n - flat.width
+        score = gain / max((pearson - gain) / left, 1e-12 * fit.dispersion)
+    else:
+        score, left = gain / fit.dispersion, 1e9
+    if fit.is_exact_fit or score < (10 if factor == 1 else 0.05):
+        return False
+    expected = flat.width - mode.edf  # the score's mean, if the prior is right
+    if factor > 1:  # once the data have been found clear, go on until the prior is out of their way
+        return bool(score > 0.05 + expected)
+    return bool(special.fdtrc(max(expected, 1), left, score / max(expected, 1)) < _CLEAR)
+
+
+def _is_separated(problem: Problem, likelihood: Likelihood, stated: Sequence[Group], n: float) -> bool:
+    """Separated data pull on any prior, without being clear about where the coefficients are."""
+    from priorfit.solver.separation import SeparationError
+
+    if likelihood.family.is_quadratic:
+        return False
+    try:
+        _fit(problem, likelihood, penalty_of(stated, problem.basis), n)
+    except (ConvergenceError, NoEstimateError) as error:
+        return isinstance(error, SeparationError)
+    return False
+
+
+def _notes(fit: Dispersed, likelihood: Likelihood) -> list[str]:
+    family, notes = fit.mode.loss.family, []
+    if fit.is_exact_fit:
+        notes.append(
+            f"The model fits these rows exactly, so {family.dispersion_name} stops at its floor and the intervals leave "
+            "out the noise."
+        )
+    if math.isnan(fit.dispersion):
+        notes.append(
+            f"There are no more rows than columns, so {family.dispersion_name} and the standard errors are unknown."
+        )
+    if isinstance(family, NegativeBinomial) and family.theta == np.inf:
+        notes.append("The counts are not overdispersed: theta is infinite, on the boundary, and the fit is Poisson.")
+    if family.name == "tweedie" and "power" not in likelihood.known:
+        notes.append('The Tweedie power is taken to be 1.5. Set it with known={"power": ...}.')
+    if fit.mode.on_boundary:
+        notes.append(
+            f"The mode is on the boundary of what the {family.link.name} link allows: some fitted means are at their "
+            "limit, and the standard errors and Wald intervals cannot be relied on."
+        )
+    return notes

@@ -1,0 +1,137 @@
+"""The damped Newton loop. It stops on the Newton decrement, which is the squared distance left in standard errors."""
+
+import math
+from dataclasses import dataclass
+
+from priorfit.arrays import Floats
+from priorfit.design.gram import Gram
+from priorfit.likelihood.links import Curvature
+from priorfit.objective.loss import Local, Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.steps import CholeskyStep
+
+TOLERANCE = 1e-14
+
+
+@dataclass(slots=True)
+class Newton:
+    """The state of a search, which `run` advances."""
+
+    loss: Loss
+    penalty: Penalty
+    coef: Floats
+    local: Local
+    gram: Gram
+    inner: CholeskyStep
+    is_fresh: bool  # whether `gram` was computed at `coef`
+    rough: bool
+    step: Floats
+    decrement: float
+
+    @classmethod
+    def start(
+        cls, loss: Loss, penalty: Penalty, coef: Floats, gram: Gram | None = None, rough: bool = False
+    ) -> "Newton":
+        """Begin at `coef`, with a curvature from nearby if one is at hand."""
+        local = loss.at(coef, Curvature.NONE if gram else Curvature.OBSERVED, rough)
+        is_fresh = gram is None or loss.family.is_quadratic
+        gram, inner = _factorise(loss, penalty, coef, gram or local.gram)
+        step, decrement = inner.direction(coef, penalty.plus_gradient(local.gradient, coef))
+        return cls(loss, penalty, coef, local, gram, inner, is_fresh, rough, step, decrement)
+
+    def run(self, dispersion: float | None, most_steps: int, tolerance: float = TOLERANCE) -> bool:
+        """Step until the mode is within `tolerance`, and tell whether it was reached. The last step is left to take."""
+        cost, rate = self._curvature_cost(), math.nan
+        for _ in range(most_steps):
+            if not self.decrement < math.inf:
+                return False
+            goal = self._goal(dispersion, tolerance)
+            # Where passes are costly, trust the last step to gain as much as the one before it.
+            if self.decrement <= goal or (cost and rate < 1e-2 and self.decrement * max(rate, 1e-8) <= 10 * goal):
+                return True
+            passes_left = math.log(goal / self.decrement) / math.log(rate) if 0 < rate < 1 else math.inf
+            refresh = not cost or (self._is_far() if math.isnan(rate) else passes_left > cost + 3)
+            previous = self.decrement
+            if self._advance(refresh):
+                rate = math.nan if refresh and cost else self.decrement / previous
+            elif self.is_fresh and not self.rough:
+                return self.decrement <= 1e6 * goal  # rounding hides any further gain
+            else:
+                self.rough = False
+                self._settle(self.coef, self.loss.at(self.coef, Curvature.OBSERVED))
+        return False
+
+    def _goal(self, dispersion: float | None, tolerance: float) -> float:
+        """Return the decrement that counts as converged: `tolerance` in standard errors, or the rounding in eta."""
+        if dispersion == 1:
+            return (
+                tolerance if self.decrement > 1e-6 else max(tolerance, self._rounding() * (self.decrement > tolerance))
+            )
+        estimate = 2 * self.local.value / self.loss.rows.shape.rows
+        return max(tolerance * (estimate if dispersion is None else dispersion), self._rounding(), 1e-300)
+
+    def _rounding(self) -> float:
+        return 1e-29 * float(abs(self.gram.diagonal()).dot(self.coef * self.coef))
+
+    def _curvature_cost(self) -> float:
+        """Return roughly how many gradient passes a new curvature costs, or 0 where it is as good as free."""
+        rows, shape = self.loss.rows, self.loss.rows.shape
+        if rows.is_small or self.loss.family.is_quadratic:
+            return 0.0
+        filled = shape.dense + 2 * shape.entries
+        gram = shape.dense**2 / (60 if self.rough else 30) + shape.dense + shape.entries * filled / 2
+        factorising = shape.square**2 * (shape.square / 3 + shape.levels) / 20 / shape.rows
+        return (gram + factorising) / (filled + 20)
+
+    def _is_far(self) -> bool:
+        """Tell whether the step moves eta so much that the curvature here says little of that there."""
+        return self.decrement > 0.05 * self.local.value
+
+    def _advance(self, refresh: bool) -> bool:
+        """Move along the step, as far as lowers the objective enough."""
+        loss, penalty, length = self.loss, self.penalty, 1.0
+        value = self.local.value + penalty.value(self.coef)
+        curvature = Curvature.OBSERVED if refresh else Curvature.NONE
+        coef = self.coef + self.step
+        while length > 1e-20:
+            local = loss.at(coef, curvature if length == 1 else Curvature.NONE, self.rough)
+            rise = local.value + penalty.value(coef) - value
+            if rise <= -1e-4 * length * self.decrement or self._is_lost_in_rounding(rise, value, coef, local):
+                if length < 1:
+                    local = loss.at(coef, Curvature.OBSERVED, self.rough)
+                self._settle(coef, local)
+                return True
+            if length * self.decrement < 1e-15 * value:
+                return False
+            parabola = 0.5 * length * self.decrement / (rise + length * self.decrement)
+            length *= min(max(parabola, 0.2), 0.5) if math.isfinite(rise) else 0.5
+            coef = self.coef + length * self.step
+        return False
+
+    def _is_lost_in_rounding(self, rise: float, value: float, coef: Floats, local: Local) -> bool:
+        """Near the mode a gain is too small for the value to show, but the slope along the step still shows it."""
+        if not rise <= 1e-9 * value + 1e3 * math.sqrt(abs(value) * self._rounding()):
+            return False
+        return abs(float(self.penalty.plus_gradient(local.gradient, coef) @ self.step)) <= 0.9 * self.decrement
+
+    def _settle(self, coef: Floats, local: Local) -> None:
+        self.coef, self.local, self.is_fresh = coef, local, local.gram is not None
+        if local.gram is not None and local.gram is not self.gram:
+            self.gram, self.inner = _factorise(self.loss, self.penalty, coef, local.gram)
+        self.step, self.decrement = self.inner.direction(coef, self.penalty.plus_gradient(local.gradient, coef))
+
+    def finish(self) -> tuple[Floats, float]:
+        """Take the last step, and return the mode with its deviance."""
+        coef = self.coef + self.step
+        penalty_rise = self.penalty.value(coef) - self.penalty.value(self.coef)
+        return coef, max(2 * (self.local.value - penalty_rise) - self.decrement, 0.0)
+
+
+def _factorise(loss: Loss, penalty: Penalty, coef: Floats, gram: Gram | None) -> tuple[Gram, CholeskyStep]:
+    assert gram is not None
+    inner = CholeskyStep(gram, penalty)
+    if not inner.factor.is_exact and not loss.family.is_canonical:
+        # Away from the mode the observed curvature can be indefinite. The expected one cannot.
+        gram = loss.at(coef, Curvature.EXPECTED).gram or gram
+        inner = CholeskyStep(gram, penalty)
+    return gram, inner

@@ -1,0 +1,35 @@
+"""A fixed point of one variable, for maps that are costly, nearly constant, and may jump."""
+
+import math
+from collections.abc import Callable
+
+from priorfit.errors import ConvergenceError
+
+
+def fixed_point(update: Callable[[float], float], start: float, tolerance: float = 1e-10) -> float:
+    """Follow `update` from `start` to the first `x` with `update(x) = x`, or to where it jumps across that line.
+
+    The last call of `update` is at the returned point. An infinite update ends the search, and is returned.
+    """
+    below, above = -math.inf, math.inf
+    x, previous = start, None
+    for _ in range(200):
+        gap = update(x) - x
+        if abs(gap) <= tolerance or above - below <= tolerance:
+            return x
+        if math.isinf(gap):
+            return gap
+        below, above = (x, above) if gap > 0 else (below, x)
+        stretch, is_slow = 1.0, False
+        if previous is not None:
+            fall = (previous[1] - gap) / (x - previous[0])
+            stretch = (
+                min(1 / fall, max(1, 2 * abs((x - previous[0]) / gap)))
+                if fall > 0
+                else 2 * abs((x - previous[0]) / gap)
+            )
+            is_slow = abs(gap) > 0.5 * abs(previous[1])
+        previous, x = (x, gap), x + max(stretch, 1e-3) * gap
+        if above - below < math.inf and (is_slow or not below < x < above):
+            x = (below + above) / 2
+    raise ConvergenceError("The dispersion did not settle. Give its value in known=.")

@@ -1,0 +1,124 @@
+"""Where the Newton loop begins."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.design.gram import Gram
+from priorfit.design.rows import Chunk, Rows
+from priorfit.errors import NoEstimateError
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.newton import Newton
+from priorfit.solver.problem import Problem
+
+_THINNING = 16
+_ROWS_PER_COLUMN = 60
+
+
+class Average(NamedTuple):
+    """The response's weighted mean for a unit of exposure, and the mean of the offset that is not in that exposure."""
+
+    response: float
+    offset: float
+
+
+def average(rows: Rows, family: Family) -> Average:
+    multiplies = family.link.name == "log"
+
+    def sums(chunk: Chunk) -> Floats:
+        observed = chunk.observed
+        weight = len(observed.y) if observed.weight is None else observed.weight.sum()
+        exposure, offset = weight if observed.exposure is None else observed.total(observed.exposure), 0.0
+        if observed.offset is not None:
+            offset = observed.total(observed.offset)
+            exposure = observed.total(np.exp(observed.offset)) if multiplies else exposure
+        return np.array([observed.total(observed.y), exposure, offset, weight])
+
+    response, exposure, offset, weight = rows.sum(sums).tolist()
+    if multiplies and 0 < exposure < math.inf:
+        return Average(response / exposure, 0.0)
+    return Average(response / (weight if multiplies else exposure), offset / weight)
+
+
+def start_search(problem: Problem, family: Family, penalty: Penalty, dispersion: float | None) -> Newton:
+    """Begin a search: on many rows, from the fit to a part of them."""
+    rows, has_intercept = problem.rows, problem.layout.has_intercept
+    loss, typical, shape = Loss(rows, family), average(rows, family), rows.shape
+    if has_intercept and not family.is_quadratic:
+        _refuse_constant_response(problem, family, penalty, typical)
+    step = min(_THINNING, shape.rows // (_ROWS_PER_COLUMN * shape.width), shape.rows // 2000)
+    if step >= 4 and not family.is_quadratic:
+        sample = rows.thinned(step)
+        pilot = Newton.start(
+            Loss(sample, family), penalty, _first_guess(sample, family, penalty, typical, has_intercept)
+        )
+        # The sample's own mode is about `step * width` from the true one, so there is no use in getting much closer.
+        pilot.run(dispersion, most_steps=10, tolerance=shape.width)
+        search = Newton.start(loss, penalty, pilot.coef + pilot.step, rough=_suits_single_precision(pilot))
+        if search.local.value <= 2 * pilot.local.value:  # else the sample missed an extreme row, or the few events
+            return search
+    return Newton.start(loss, penalty, _first_guess(rows, family, penalty, typical, has_intercept))
+
+
+def _suits_single_precision(pilot: Newton) -> bool:
+    diagonal = pilot.gram.diagonal()
+    return bool(pilot.inner.factor.conditioning() > 1e-4 and diagonal.min() > 1e-20 and diagonal.max() < 1e30)
+
+
+def _refuse_constant_response(problem: Problem, family: Family, penalty: Penalty, typical: Average) -> None:
+    is_at_edge = typical.response == 0 or (family.is_binary and typical.response == 1)
+    if is_at_edge and family.name != "gaussian" and penalty.flat_columns()[0]:
+        outcome = "zero" if typical.response == 0 else "events"
+        raise NoEstimateError(
+            f"No estimate exists: {problem.response} is all {outcome}, which drives the intercept to its limit. "
+            'The intercept needs a prior, which "weak" alone does not give it: '
+            'try prior={"Intercept": pf.Normal(0, 5), "*": "weak"}.',
+            ["Intercept"],
+        )
+
+
+def plain_start(width: int, family: Family, typical: Average, has_intercept: bool) -> Floats:
+    """Return the intercept that fits the mean, and no slopes."""
+    coef = np.zeros(width)
+    if has_intercept:
+        for mean in (typical.response, abs(typical.response), 0.1 if typical.response < 1 else 0.9):
+            coef[0] = family.link.predictor(np.float64(mean)) - typical.offset  # type: ignore[arg-type]
+            if math.isfinite(coef[0]):
+                break
+    return coef
+
+
+def _first_guess(rows: Rows, family: Family, penalty: Penalty, typical: Average, has_intercept: bool) -> Floats:
+    plain = plain_start(rows.shape.width, family, typical, has_intercept)
+    if family.is_quadratic or (family.link.toward_one and family.is_binary) or (family.is_canonical and has_intercept):
+        return plain
+    loss, fitted = Loss(rows, family), _fit_on_link_scale(rows, family, penalty, typical)
+    candidates = [plain, fitted]
+    if not has_intercept:
+        candidates.append(_fit_on_link_scale(rows, family, penalty, typical, blend=1.0))
+    values = [loss.value(coef) + penalty.value(coef) for coef in candidates]
+    return candidates[int(np.argmin(np.nan_to_num(values, nan=np.inf, posinf=np.inf)))]
+
+
+def _fit_on_link_scale(rows: Rows, family: Family, penalty: Penalty, typical: Average, blend: float = 0.0) -> Floats:
+    """Regress the link of the response, or of its mean if `blend` is 1, on the columns."""
+
+    def linearised(chunk: Chunk) -> tuple[Floats, Floats]:
+        observed = chunk.observed
+        y = observed.y if observed.exposure is None else observed.y / observed.exposure
+        eta = family.link.predictor(y + blend * (typical.response - y))
+        fallback = family.link.predictor(0.5 * (np.maximum(y, 0) + abs(typical.response)))
+        eta = np.where(np.isfinite(eta) & (y > 0) & ~(family.is_binary & (y >= 1)), eta, fallback)
+        weights = family.terms(observed, eta, Curvature.EXPECTED)[2]
+        assert weights is not None
+        return observed.weighted(weights), eta if observed.offset is None else eta - observed.offset
+
+    gram: Gram = rows.gram(lambda chunk: linearised(chunk)[0])
+    pull = rows.sum(lambda chunk: chunk.x.transposed_times(np.multiply(*linearised(chunk))))
+    return Cholesky(penalty.plus_curvature(gram)).solve(-penalty.plus_gradient(-pull, np.zeros(len(pull))))
