@@ -35,7 +35,8 @@ def correlated_columns(generator, rows, columns, correlation=0.5):
 
 
 def logistic_objective(X, y, precision):
-    def objective(coef):
+    def objective(result):
+        coef = np.asarray(getattr(result, "params", result))
         eta = coef[0] + X @ coef[1:]
         return np.logaddexp(0, eta).sum() - y @ eta + precision * coef[1:] @ coef[1:] / 2
 
@@ -132,7 +133,7 @@ def small(scale, seed):
         return coefficients(LogisticRegression(C=np.inf, solver="newton-cholesky", tol=tol).fit(X, y))
 
     peers = {
-        "statsmodels": by_tolerance(lambda tol: sm.Logit(y, with_constant).fit(disp=0, tol=tol).params),
+        "statsmodels": by_tolerance(lambda tol: sm.Logit(y, with_constant).fit(disp=0, tol=tol)),
         "scikit-learn": by_tolerance(scikit_learn),
     }
-    return Race(lambda: pf.glm(X, y, "bernoulli").params.to_numpy(), peers, logistic_objective(X, y, 0), slack=1e-9)
+    return Race(lambda: pf.glm(X, y, "bernoulli"), peers, logistic_objective(X, y, 0), slack=1e-9)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Integers: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
+# NumPy's stubs lose the dtype in most arithmetic, so these three tell the reader more than they tell the checker.
+Floats: TypeAlias = Array
+Integers: TypeAlias = Array
+Mask: TypeAlias = Array
 Sparse: TypeAlias = Any  # a SciPy sparse array
 
 EPSILON = float(np.finfo(float).eps)

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from priorfit import __version__
-from priorfit.cli import glm
+from priorfit.cli import fit, glm
 from priorfit.display.summary import printable
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("glm", epilog=glm.EXAMPLES)(glm.run)
+app.command("fit", epilog=fit.EXAMPLES)(fit.run)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,6 +1,9 @@
 """Everything that a regression knows of a row besides its predictors."""
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from priorfit.arrays import Array, Floats
 
@@ -17,7 +20,10 @@ class Observations(NamedTuple):
     trials: Floats | None = None
 
     def take(self, rows: slice | Array) -> "Observations":
-        return self._make(None if values is None else values[rows] for values in self)
+        return self.mapped(lambda values: values[rows])
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> "Observations":
+        return Observations(change(self.y), *[None if values is None else change(values) for values in self[1:]])
 
     def weighted(self, values: Floats) -> Floats:
         """Multiply each row's value, or row of values, by its weight."""
@@ -25,7 +31,7 @@ class Observations(NamedTuple):
 
     def total(self, values: Floats) -> float:
         """Return the weighted sum of one value for each row."""
-        return float(values.sum() if self.weight is None else values @ self.weight)
+        return float(np.add.reduce(values) if self.weight is None else values.dot(self.weight))
 
     def total_of_copies(self, values: Floats) -> float:
         return float(values.sum() if self.copies is None else values @ self.copies)

@@ -34,21 +34,31 @@ class Shape(NamedTuple):
 class GramAccumulator:
     """One thread's running total. `rough` allows single precision, which serves to find a step but no result."""
 
+    __slots__ = ("_dense", "_diagonal", "_dtype", "_lower", "_shape")
+
     def __init__(self, shape: Shape, rough: bool = False) -> None:
         self._shape = shape
         self._dtype = np.float32 if rough else np.float64
-        self._dense: Any = 0.0
+        self._dense: Any = None
         self._lower: Any = None
-        self._diagonal = np.zeros(shape.sparse)
+        self._diagonal: Any = np.zeros(shape.sparse) if shape.sparse else None
 
     def add(self, block: Block, weights: Floats) -> None:
-        shape = self._shape
-        is_large = shape.rows * shape.entries >= _COMPILE_FROM
-        if not shape.levels and shape.sparse <= (12 if is_large else 100):
-            block = block.densified()
-        self._dense += dense_gram(block, weights, self._dtype)
-        if (matrix := block.sparse) is None:
-            return
+        if block.sparse is not None:
+            shape = self._shape
+            is_large = shape.rows * shape.entries >= _COMPILE_FROM
+            if not shape.levels and shape.sparse <= (12 if is_large else 100):
+                block = block.densified()
+            else:
+                self._add_sparse(block, weights, is_large)
+        if self._dense is None:
+            self._dense = dense_gram(block, weights, self._dtype)
+        else:
+            self._dense += dense_gram(block, weights, self._dtype)
+
+    def _add_sparse(self, block: Block, weights: Floats, is_large: bool) -> None:
+        shape, matrix = self._shape, block.sparse
+        assert matrix is not None
         if is_large and shape.sparse * shape.square <= _LARGEST_DENSE_CROSS:
             from priorfit.design.kernels import scatter_gram
 
@@ -83,7 +93,7 @@ class GramAccumulator:
 
 def dense_gram(block: Block, weights: Floats, dtype: type = float) -> Floats:
     """Return `X' W X` of a block's dense columns."""
-    if len(block) < 1000 or weights.min() < 0:
+    if len(weights) < 1000 or weights.min() < 0:
         return block.scaled_dense(weights).T.dot(block.dense())  # type: ignore[no-any-return]
     half = block.scaled_dense(np.sqrt(weights), dtype)
     return (half.T @ half).astype(float, copy=False)  # NumPy sees that this is symmetric, and does half the work

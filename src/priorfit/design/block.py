@@ -22,7 +22,8 @@ class Block:
 
     def scaled_dense(self, factors: Floats, dtype: type = float) -> Floats:
         """Return the dense columns with each row multiplied by its factor."""
-        return np.asarray(np.multiply(self._dense, factors[:, None], dtype=dtype))
+        scaled: Floats = np.multiply(self._dense, factors[:, None], dtype=dtype)
+        return scaled
 
     def times(self, coef: Floats) -> Floats:
         if self.sparse is None:

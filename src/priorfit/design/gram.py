@@ -1,6 +1,6 @@
 """`X' W X` in arrow form: the widest factor's own block is diagonal, so it is never stored as a matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,7 @@ class Gram:
 
     square: Floats
     cross: Any = None
-    levels: Floats = None  # type: ignore[assignment]
-
-    def __post_init__(self) -> None:
-        if self.cross is None:
-            self.levels = _NO_LEVELS
+    levels: Floats = field(default_factory=lambda: _NO_LEVELS)
 
     def __add__(self, other: "Gram") -> "Gram":
         if self.cross is None:

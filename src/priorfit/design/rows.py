@@ -50,7 +50,7 @@ class Rows:
         self._parts: list[tuple[slice, Sparse | None, Observations]] = []
         if self.is_small:
             whole = slice(0, self.shape.rows)
-            copied = observed._make([None if values is None else values.copy() for values in observed])
+            copied = observed.mapped(np.ndarray.copy)
             self._snapshot = [Chunk(design.block(whole, design.sparse_part(whole)), copied, whole)]
         else:
             parts = block_slices(self.shape)

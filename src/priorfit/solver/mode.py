@@ -151,9 +151,9 @@ class _Search:
     def _is_still_moving(self) -> bool:
         """A mode at infinity leaves next to nothing to gain, yet each step moves some row's eta as far as the last."""
         step = self.newton.step
-        if not np.count_nonzero(np.abs(step) > 1e-3 * np.abs(self.newton.coef)):
+        if not np.count_nonzero(abs(step / self.newton.coef) > 1e-3):
             return False
-        return max(self.newton.loss.rows.each(lambda chunk: float(np.abs(chunk.x.times(step)).max()))) > 1e-3
+        return max(self.newton.loss.rows.each(lambda chunk: float(np.abs(chunk.x.times(step)).max()))) > 5e-3
 
     def _refuse_separation(self) -> None:
         from priorfit.solver.separation import refuse_separation
@@ -165,8 +165,7 @@ class _Search:
     def mode(self) -> Mode:
         newton = self.newton
         coef, deviance = newton.finish()
-        is_information = self.family.is_quadratic or (self.family.is_canonical and self.problem.rows.is_small)
-        factor = newton.inner.factor if is_information else None
+        factor = newton.inner.factor if self.family.is_quadratic else None
         return Mode(newton.loss, newton.penalty, self.basis, coef, deviance, newton.gram, factor)
 
 

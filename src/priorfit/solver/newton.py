@@ -27,6 +27,7 @@ class Newton:
     rough: bool
     step: Floats
     decrement: float
+    wants_curvature: bool = False  # at the next point, whatever the progress
 
     @classmethod
     def start(
@@ -46,12 +47,11 @@ class Newton:
             if not self.decrement < math.inf:
                 return False
             goal = self._goal(dispersion, tolerance)
-            # Where passes are costly, trust the last step to gain as much as the one before it.
-            if self.decrement <= goal or (cost and rate < 1e-2 and self.decrement * max(rate, 1e-8) <= 10 * goal):
+            # The last step gains as much as the one before it did, or the square of that with a new curvature.
+            gain = max(rate * rate if self.is_fresh else rate / 100, 1e-9) if rate < 1e-2 else 1.0
+            if self.decrement * gain <= goal:
                 return True
-            passes_left = math.log(goal / self.decrement) / math.log(rate) if 0 < rate < 1 else math.inf
-            refresh = not cost or (self._is_far() if math.isnan(rate) else passes_left > cost + 3)
-            previous = self.decrement
+            refresh, previous = not cost or self._needs_curvature(cost, rate, goal), self.decrement
             if self._advance(refresh):
                 rate = math.nan if refresh and cost else self.decrement / previous
             elif self.is_fresh and not self.rough:
@@ -63,12 +63,11 @@ class Newton:
 
     def _goal(self, dispersion: float | None, tolerance: float) -> float:
         """Return the decrement that counts as converged: `tolerance` in standard errors, or the rounding in eta."""
-        if dispersion == 1:
-            return (
-                tolerance if self.decrement > 1e-6 else max(tolerance, self._rounding() * (self.decrement > tolerance))
-            )
-        estimate = 2 * self.local.value / self.loss.rows.shape.rows
-        return max(tolerance * (estimate if dispersion is None else dispersion), self._rounding(), 1e-300)
+        if dispersion is None:
+            dispersion = 2 * self.local.value / self.loss.rows.shape.rows
+        return max(
+            tolerance * dispersion, 0.0 if dispersion == 1 and self.local.value < 1e6 else self._rounding(), 1e-300
+        )
 
     def _rounding(self) -> float:
         return 1e-29 * float(abs(self.gram.diagonal()).dot(self.coef * self.coef))
@@ -83,9 +82,14 @@ class Newton:
         factorising = shape.square**2 * (shape.square / 3 + shape.levels) / 20 / shape.rows
         return (gram + factorising) / (filled + 20)
 
-    def _is_far(self) -> bool:
-        """Tell whether the step moves eta so much that the curvature here says little of that there."""
-        return self.decrement > 0.05 * self.local.value
+    def _needs_curvature(self, cost: float, rate: float, goal: float) -> bool:
+        """Tell whether a new curvature would save more passes than it costs."""
+        if self.wants_curvature:
+            self.wants_curvature = False
+            return True
+        if math.isnan(rate):  # no step has been taken with this one yet: is the next a long one?
+            return self.decrement > 0.05 * self.local.value
+        return not 0 < rate < 1 or math.log(goal / self.decrement) / math.log(rate) > cost + 3
 
     def _advance(self, refresh: bool) -> bool:
         """Move along the step, as far as lowers the objective enough."""

@@ -26,6 +26,7 @@ class Average(NamedTuple):
 
     response: float
     offset: float
+    weight: float
 
 
 def average(rows: Rows, family: Family) -> Average:
@@ -42,8 +43,8 @@ def average(rows: Rows, family: Family) -> Average:
 
     response, exposure, offset, weight = rows.sum(sums).tolist()
     if multiplies and 0 < exposure < math.inf:
-        return Average(response / exposure, 0.0)
-    return Average(response / (weight if multiplies else exposure), offset / weight)
+        return Average(response / exposure, 0.0, weight)
+    return Average(response / (weight if multiplies else exposure), offset / weight, weight)
 
 
 def start_search(problem: Problem, family: Family, penalty: Penalty, dispersion: float | None) -> Newton:
@@ -55,18 +56,32 @@ def start_search(problem: Problem, family: Family, penalty: Penalty, dispersion:
     step = min(_THINNING, shape.rows // (_ROWS_PER_COLUMN * shape.width), shape.rows // 2000)
     if step >= 4 and not family.is_quadratic:
         sample = rows.thinned(step)
-        pilot = Newton.start(
-            Loss(sample, family), penalty, _first_guess(sample, family, penalty, typical, has_intercept)
-        )
+        pilot = _cold_search(Loss(sample, family), penalty, typical, has_intercept)
         # The sample's own mode is about `step * width` from the true one, so there is no use in getting much closer.
         pilot.run(dispersion, most_steps=10, tolerance=shape.width)
-        search = Newton.start(loss, penalty, pilot.coef + pilot.step, rough=_suits_single_precision(pilot))
+        is_tame = _is_tame(pilot)
+        search = Newton.start(loss, penalty, pilot.coef + pilot.step, pilot.gram if is_tame else None, rough=is_tame)
+        search.wants_curvature = is_tame
         if search.local.value <= 2 * pilot.local.value:  # else the sample missed an extreme row, or the few events
             return search
-    return Newton.start(loss, penalty, _first_guess(rows, family, penalty, typical, has_intercept))
+    return _cold_search(loss, penalty, typical, has_intercept)
 
 
-def _suits_single_precision(pilot: Newton) -> bool:
+def _cold_search(loss: Loss, penalty: Penalty, typical: Average, has_intercept: bool) -> Newton:
+    rows, family, share = loss.rows, loss.family, typical.response
+    search = Newton.start(loss, penalty, _first_guess(rows, family, penalty, typical, has_intercept))
+    if family.is_binary and family.is_canonical and has_intercept and rows.observed.offset is None and 0 < share < 1:
+        # Newton's first step falls short. Stretched to the estimate of discriminant analysis, it saves a pass or two.
+        variance = share * (1 - share)
+        explained = min(search.decrement / typical.weight, 0.8)
+        if penalty.is_flat or penalty.value(search.coef + search.step) < 0.01 * search.decrement:
+            search.step, search.is_fresh = search.step / (1 - explained), False
+            search.step[0] -= max(-2, min(explained / (1 - explained) * (0.5 - share) / variance, 2))
+    return search
+
+
+def _is_tame(pilot: Newton) -> bool:
+    """Tell whether the sample's curvature will do for a first step, and single precision for the later ones."""
     diagonal = pilot.gram.diagonal()
     return bool(pilot.inner.factor.conditioning() > 1e-4 and diagonal.min() > 1e-20 and diagonal.max() < 1e30)
 
