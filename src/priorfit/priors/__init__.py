@@ -1,7 +1,24 @@
 """Priors as immutable values. They know their density and nothing of data or solvers."""
 
 from priorfit.priors.base import Flat, Prior, Univariate
+from priorfit.priors.bounded import Beta, Gamma, InverseGamma, LogNormal, Pareto
+from priorfit.priors.dirichlet import Dirichlet
 from priorfit.priors.location_scale import Cauchy, Laplace, Normal, StudentT
 from priorfit.priors.multivariate import MultivariateNormal
 
-__all__ = ["Cauchy", "Flat", "Laplace", "MultivariateNormal", "Normal", "Prior", "StudentT", "Univariate"]
+__all__ = [
+    "Beta",
+    "Cauchy",
+    "Dirichlet",
+    "Flat",
+    "Gamma",
+    "InverseGamma",
+    "Laplace",
+    "LogNormal",
+    "MultivariateNormal",
+    "Normal",
+    "Pareto",
+    "Prior",
+    "StudentT",
+    "Univariate",
+]
