@@ -4,27 +4,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError
-from priorfit.priors import Cauchy, Flat, Laplace, MultivariateNormal, Normal, Prior, StudentT
+from priorfit.priors import (
+    Beta,
+    Cauchy,
+    Dirichlet,
+    Flat,
+    Gamma,
+    InverseGamma,
+    Laplace,
+    LogNormal,
+    MultivariateNormal,
+    Normal,
+    Pareto,
+    Prior,
+    StudentT,
+)
 from priorfit.priors.penalties import from_penalty, to_penalty
 
 if TYPE_CHECKING:
+    from priorfit.comparison import compare
+    from priorfit.fitting import fit
     from priorfit.regression import glm
+    from priorfit.results.distribution import DistributionFit, GroupedFit
     from priorfit.results.regression import RegressionFit
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Beta",
     "Cauchy",
     "ConvergenceError",
+    "Dirichlet",
+    "DistributionFit",
     "Flat",
+    "Gamma",
+    "GroupedFit",
     "InputError",
+    "InverseGamma",
     "Laplace",
+    "LogNormal",
     "MultivariateNormal",
     "NoEstimateError",
     "Normal",
+    "Pareto",
     "Prior",
     "RegressionFit",
     "StudentT",
+    "compare",
+    "fit",
     "from_penalty",
     "glm",
     "to_penalty",
@@ -32,7 +59,11 @@ __all__ = [
 
 # These need SciPy, which alone would use up the time allowed for `import priorfit`.
 _LAZY = {
+    "DistributionFit": "priorfit.results.distribution",
+    "GroupedFit": "priorfit.results.distribution",
     "RegressionFit": "priorfit.results.regression",
+    "compare": "priorfit.comparison",
+    "fit": "priorfit.fitting",
     "glm": "priorfit.regression",
 }
 

@@ -1,0 +1,95 @@
+"""Exact posteriors, for every group at once. Arrays have the shape (free parameters, groups)."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats
+from priorfit.distributions.families.categorical import Tally
+from priorfit.distributions.family import Conjugacy
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+from priorfit.priors import Dirichlet, Prior, Univariate
+from priorfit.priors.bounded import Bounded, mean_of, quantile_of
+from priorfit.priors.dirichlet import dirichlet_modes
+
+
+class Updated:
+    """The posterior of one parameter: its prior with other arguments, and the same bounds."""
+
+    def __init__(self, prior: Univariate, conjugacy: Conjugacy, groups: int) -> None:
+        self.worth, self.unit = conjugacy.worth, conjugacy.unit
+        self._arguments = {name: np.broadcast_to(value, groups) for name, value in conjugacy.arguments.items()}
+        self._bounds = {"lower": prior.lower, "upper": prior.upper}
+        # One prior whose arguments are arrays serves all groups. Its constructor would insist on single numbers.
+        self._every: Any = object.__new__(conjugacy.kind)
+        vars(self._every).update(self._arguments, **self._bounds)
+
+    def mode(self) -> Floats:
+        return np.atleast_2d(self._every.modes() if isinstance(self._every, Bounded) else self._every.mode)
+
+    def mean(self) -> Floats:
+        return np.atleast_2d(mean_of(self._every))
+
+    def quantile(self, q: float) -> Floats:
+        return np.atleast_2d(quantile_of(self._every, q))
+
+    def as_prior(self, group: int) -> Prior:
+        arguments = {name: float(values[group]) for name, values in self._arguments.items()}
+        prior: Prior = type(self._every)(**arguments, **self._bounds)
+        return prior
+
+
+@dataclass(frozen=True, eq=False)
+class Proportions:
+    """The Dirichlet posterior, with `alpha = start + counts`, of the levels that share the probability `rest`."""
+
+    levels: tuple[Any, ...]
+    start: Floats
+    counts: Floats
+    rest: float
+    unit: str = "observation"
+
+    @classmethod
+    def of(cls, model: Model, tally: Tally) -> "Proportions":
+        start = np.array(model.joint.alpha)[:, None] if isinstance(model.joint, Dirichlet) else np.ones((1, 1))
+        return cls(tuple(model.free_names), start, tally.counts[model.free], 1 - sum(model.known.values()))
+
+    @property
+    def worth(self) -> float:
+        return float(self.start.sum())
+
+    @property
+    def mass(self) -> Floats:
+        """The number of observations that would give the curvature at the mode."""
+        return np.asarray(np.maximum(self.start - 1 + self.counts, 0).sum(axis=0))
+
+    def mode(self) -> Floats:
+        return self.rest * dirichlet_modes(self.start - 1 + self.counts)
+
+    def mean(self) -> Floats:
+        alpha = self.start + self.counts
+        return np.asarray(self.rest * alpha / alpha.sum(axis=0))
+
+    def quantile(self, q: float) -> Floats:
+        alpha = self.start + self.counts
+        others = alpha.sum(axis=0) - alpha
+        return self.rest * np.where(others > 0, special.betaincinv(alpha, others, q), 1)
+
+    def as_prior(self, group: int) -> Prior:
+        return Dirichlet(self.start[:, 0] + self.counts[:, group], levels=self.levels)
+
+
+Posterior: TypeAlias = Updated | Proportions
+
+
+def exact_posterior(model: Model, likelihood: Likelihood, groups: int) -> Posterior | None:
+    if isinstance(model.joint, Dirichlet):
+        return Proportions.of(model, likelihood.statistics)
+    if likelihood.windows or len(model.free) != 1 or not model.priors:
+        return None
+    ((name, prior),) = model.priors.items()
+    conjugacy = model.family.conjugacy(likelihood.statistics, name, prior, model.known)
+    return conjugacy and Updated(prior, conjugacy, groups)

@@ -1,0 +1,169 @@
+"""The mode of a model on a sample, by the most exact route that there is, and what follows from it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.distributions.conjugate import Posterior, Proportions, exact_posterior
+from priorfit.distributions.families.categorical import Tally
+from priorfit.distributions.likelihood import Likelihood, likelihood_of
+from priorfit.distributions.model import Model
+from priorfit.distributions.pergroup import PerGroup, in_all
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.search.mode import box_of, find_mode
+from priorfit.distributions.search.region import Mode, Status
+from priorfit.errors import InputError
+
+quietly = np.errstate(all="ignore")
+
+
+class Estimate:
+    """A fit's state. Arrays have a row for every parameter, known ones too, and a column for each group.
+
+    The likelihood shares no memory with the user's arrays. The rows may, so they are checked when they are read.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        rows: Sample,
+        likelihood: Likelihood,
+        solution: Sequence[PerGroup] | Mode,
+        posterior: Posterior | None = None,
+    ) -> None:
+        self.model = model
+        self.likelihood = likelihood
+        self.n = rows.n
+        self.posterior = posterior
+        self.solution = solution
+        self._rows = rows
+
+    @property
+    def groups(self) -> int:
+        return self._rows.groups
+
+    @cached_property
+    def mode(self) -> Mode:
+        solution = self.solution
+        return solution if isinstance(solution, Mode) else Mode.at(_as_matrix(solution, self.groups))
+
+    @cached_property
+    def theta(self) -> Floats:
+        return np.where(self.mode.status == Status.FOUND, self.mode.theta, np.nan)
+
+    @cached_property
+    @quietly
+    def loglik(self) -> Floats:
+        return self._loglik_under(self.likelihood)
+
+    def _loglik_under(self, likelihood: Likelihood) -> Floats:
+        value = np.where(self.n > 0, likelihood(self.theta[:, None])[0], 0.0)
+        return np.where(self.mode.status == Status.FOUND, value, np.nan)
+
+    @cached_property
+    @quietly
+    def box(self) -> tuple[Floats, Floats]:
+        return box_of(self.model, self._rows)
+
+    @cached_property
+    def on_edge(self) -> Mask:
+        """Which parameters lie on a boundary, or on a corner of their prior, where curvature means nothing."""
+        corners = np.array([*map(self.model.corner, self.model.names)])[:, None]
+        is_free = np.isin(np.arange(len(self.theta)), self.model.free)[:, None]
+        return np.asarray(
+            is_free & ((self.theta == self.box[0]) | (self.theta == self.box[1]) | (self.theta == corners))
+        )
+
+    @cached_property
+    @quietly
+    def mle(self) -> Floats:
+        if not self.model.has_prior:
+            return self.theta
+        return solve(self.model.without_priors(), self._rows, self.likelihood, self.rows).theta
+
+    @quietly
+    def rows(self) -> Sample:
+        """Return the rows, after checking that they still give the same likelihood."""
+        rows = self._rows.take(slice(None))
+        again = self._loglik_under(likelihood_of(self.model.family, rows))
+        if not np.allclose(again, self.loglik, rtol=1e-12, atol=0, equal_nan=True):
+            raise InputError("The data have changed since this fit was made. Fit again, or pass a copy.")
+        return rows
+
+    def description(self) -> Sample:
+        """Return the rows unchecked, to describe them: only uncensored values and weights can have changed."""
+        return self._rows
+
+
+def solve(model: Model, sample: Sample, likelihood: Likelihood, reread: Callable[[], Sample] | None = None) -> Estimate:
+    """Find each group's mode. A group that has none gets a status that says why.
+
+    If time has passed since the sample was read, `reread` checks it, and is called only if a search needs the rows.
+    """
+    if model.is_plain and not likelihood.windows:
+        theta, solved = model.family.estimate(likelihood.statistics)
+        if in_all(solved):
+            return Estimate(model, sample, likelihood, theta)
+        mode = Mode.at(_as_matrix(theta, sample.groups))
+        unsolved = np.flatnonzero(~np.broadcast_to(solved, sample.groups))
+    else:
+        posterior = exact_posterior(model, likelihood, sample.groups)
+        if posterior is not None:
+            return Estimate(model, sample, likelihood, _exact_mode(model, posterior, Status.TIED), posterior)
+        if isinstance(likelihood.statistics, Tally):
+            shares = Proportions.of(model, likelihood.statistics)
+            return Estimate(model, sample, likelihood, _exact_mode(model, shares, Status.FLAT))
+        mode, unsolved = Mode.at(np.zeros((len(model.names), sample.groups))), np.arange(sample.groups)
+    sample = sample if reread is None else reread()
+    groups = _rule_out(model, sample, mode, unsolved)
+    if len(groups) == sample.groups:
+        mode = find_mode(model, sample, likelihood)
+    elif len(groups):
+        mode.put(groups, find_mode(model, sample.select(groups), likelihood.select(groups)))
+    return Estimate(model, sample, likelihood, mode)
+
+
+def _as_matrix(theta: Sequence[PerGroup], groups: int) -> Floats:
+    if isinstance(theta, np.ndarray):
+        return theta
+    return np.array([np.broadcast_to(value, groups) for value in theta], dtype=float)
+
+
+def _exact_mode(model: Model, posterior: Posterior, if_none: Status) -> Mode:
+    free = posterior.mode()
+    theta = np.array([model.known.get(name, 0.0) for name in model.names])[:, None].repeat(free.shape[1], axis=1)
+    theta[model.free] = free
+    mode = Mode.at(theta)
+    mode.status[np.isnan(free).any(axis=0)] = if_none
+    return mode
+
+
+def is_constant(sample: Sample) -> Mask:
+    """Tell which groups hold one value only, observed exactly."""
+    least, greatest = sample.extremes
+    censored = 0 if sample.censoring is None else sample.total(~np.isnan(sample.censoring[:, 0]))
+    return np.atleast_1d((least == greatest) & (censored == 0))
+
+
+def one_sided(sample: Sample) -> Integers:
+    """Return 1 for a group whose values are all right-censored, -1 if all are left-censored, and otherwise 0."""
+    if sample.censoring is None:
+        return np.zeros(sample.groups, dtype=int)
+    not_left, not_right = (np.atleast_1d(sample.total(~np.isinf(ends))) for ends in sample.censoring.T)
+    return np.where(not_right == 0, 1, np.where(not_left == 0, -1, 0))
+
+
+def _rule_out(model: Model, sample: Sample, mode: Mode, groups: Integers) -> Integers:
+    """Mark the groups that plainly have no estimate, sparing them a search, and return the others."""
+    status = np.full(sample.groups, Status.FOUND)
+    family = model.family
+    if not model.has_prior and model.free:
+        if family.spread and not model.known:
+            status[is_constant(sample)] = Status.RUNAWAY
+        if family.level in model.free_names and not family.support.discrete and sample.truncation is None:
+            status[one_sided(sample) != 0] = Status.RUNAWAY
+    status[np.atleast_1d(sample.n == 0)] = Status.EMPTY
+    mode.status[groups] = status[groups]
+    return np.asarray(groups[status[groups] == Status.FOUND])

@@ -1,0 +1,120 @@
+"""The Weibull and the Gumbel. The log of the one, and minus the other, have the smallest extreme value distribution."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.families.waiting import POSITIVE_VALUES
+from priorfit.distributions.family import POSITIVE, REAL, Family, Range, Solution, log_complement, scipy_stats
+from priorfit.distributions.pergroup import PerGroup, choose, in_any
+from priorfit.distributions.sample import Sample
+
+_MOST_STEPS = 40
+
+
+class Lives(NamedTuple):
+    """The number and mean of the exact values, and every row that adds to the cumulative hazard."""
+
+    n: PerGroup
+    mean: PerGroup
+    at_risk: Sample
+
+
+def _lives(sample: Sample, x: Floats) -> Lives:
+    rows = sample.with_values(x)
+    rows = rows if rows.weights is None and rows.codes is None else rows.copy()
+    return Lives(sample.n, choose(sample.n > 0, rows.total(x) / sample.n, 0.0), rows)
+
+
+def _tilted_moments(rows: Sample, top: PerGroup, steepness: PerGroup) -> tuple[Floats, Floats, Floats]:
+    z = (rows.y - top) * steepness
+    hazard = np.exp(z)
+    first = hazard * z
+    return hazard, first, first * z
+
+
+def _solve(lives: Lives) -> tuple[PerGroup, PerGroup, PerGroup]:
+    """Return the location, the reciprocal of the scale, and where Newton's method on the profile score converged."""
+    n, mean, rows = lives
+    least, top = rows.extremes
+    depth = choose((least < top) & (n > 0) & (mean < top), top - mean, np.nan)
+    # The depth of a complete sample is about 0.58 + log(log(n)) scales.
+    steepness = (0.5 + np.log1p(np.log1p(n))) / depth
+    for _ in range(_MOST_STEPS):
+        hazard, first, second = rows.sums(_tilted_moments, top, steepness)
+        tilted_mean = first / hazard
+        variance = second / hazard - tilted_mean * tilted_mean
+        step = (1 - depth * steepness - tilted_mean) / (1 + variance)
+        steepness = steepness * (1 + choose(step < -0.7, -0.7, step))
+        if not in_any(abs(step) > 1e-7):
+            break
+    log_hazard = np.log(hazard / n) + step * (tilted_mean + step * variance / 2)
+    return top + log_hazard / steepness, steepness, (abs(step) <= 1e-7) & (variance > -1 + 1e-6)
+
+
+def _loglik(lives: Lives, location: Floats, steepness: Floats) -> Floats:
+    hazard = lives.at_risk.sum_at(lambda rows, at, k: np.exp((rows.y - at) * k), location, steepness)
+    return np.asarray(lives.n * (np.log(steepness) + steepness * (lives.mean - location)) - hazard)
+
+
+def _log_tail(z: Floats, above: bool) -> Floats:
+    return -np.exp(z) if above else np.where(z < -40, z, log_complement(-np.exp(z)))
+
+
+class Weibull(Family):
+    name = "weibull"
+    parameters: Mapping[str, Range] = {"shape": POSITIVE, "scale": POSITIVE}
+    support = POSITIVE_VALUES
+    level = scale = "scale"
+    spread = "shape"
+
+    def summarise(self, sample: Sample) -> Lives:
+        return _lives(sample, np.log(sample.y))
+
+    def with_survivors(self, statistics: Lives, survivors: Sample) -> Lives:
+        n, mean, exact = statistics
+        # The mean of equal failure times must equal them, or its rounding error passes for a spread.
+        mean = choose(n > 0, np.clip(mean, *exact.extremes), 0.0)
+        return Lives(n, mean, exact.joined(survivors.with_values(np.log(survivors.y))))
+
+    def estimate(self, statistics: Lives) -> Solution:
+        location, shape, solved = _solve(statistics)
+        scale = np.exp(location)
+        return (shape, scale), solved & (scale > 0) & (scale < math.inf)
+
+    def loglik(self, statistics: Lives, /, *theta: Floats) -> Floats:
+        return np.asarray(_loglik(statistics, np.log(theta[1]), theta[0]) - statistics.n * statistics.mean)
+
+    def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
+        return _log_tail(theta[0] * np.log(y / theta[1]), above)
+
+    def as_scipy(self, size: Any, /, *theta: Any) -> tuple[Any, tuple[Any, ...]]:
+        return scipy_stats().weibull_min, (theta[0], 0, theta[1])
+
+
+class Gumbel(Family):
+    """The distribution of maxima."""
+
+    name = "gumbel"
+    parameters: Mapping[str, Range] = {"loc": REAL, "scale": POSITIVE}
+    level = "loc"
+    spread = scale = "scale"
+
+    def summarise(self, sample: Sample) -> Lives:
+        return _lives(sample, -sample.y)
+
+    def estimate(self, statistics: Lives) -> Solution:
+        location, steepness, solved = _solve(statistics)
+        return (choose(solved, -location, -statistics.mean), 1 / steepness), solved
+
+    def loglik(self, statistics: Lives, /, *theta: Floats) -> Floats:
+        return _loglik(statistics, -theta[0], 1 / theta[1])
+
+    def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
+        return _log_tail((theta[0] - y) / theta[1], not above)
+
+    def as_scipy(self, size: Any, /, *theta: Any) -> tuple[Any, tuple[Any, ...]]:
+        return scipy_stats().gumbel_r, theta

@@ -1,0 +1,51 @@
+"""Each row's log-likelihood under the fit to the other rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.distributions.estimate import quietly, solve
+from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.inference import Inference
+from priorfit.distributions.likelihood import likelihood_of
+from priorfit.distributions.model import Model
+from priorfit.distributions.pointwise import row_logliks, row_slopes
+from priorfit.distributions.sample import Sample
+
+_REFIT_FROM = 0.02  # the influence above which one Newton step is off by more than about 0.003
+_MOST_REFITTED_VALUES = 300_000
+
+
+@quietly
+def leave_one_out(inference: Inference, sample: Sample) -> Floats:
+    """Return the score of each row of a single sample, leaving out one copy of a row that has a weight.
+
+    It is one Newton step from the mode, except for the most influential rows, which are refitted. A parameter on a
+    boundary has no curvature, and costs 1 in total, as in AIC. So does a row that the other rows would make impossible.
+    """
+    model, theta = inference.model, inference.estimate.theta[:, :, None]
+    rows, place = sample.distinct()
+    copies = np.minimum(rows.row_weights, 1)
+    directions = np.zeros((len(theta), len(model.free), 1))
+    directions[model.free, :, 0] = np.nan_to_num(inference.root[0])
+    influence = copies * np.nansum(row_slopes(model.family, rows, theta, directions) ** 2, axis=0)
+    scores = row_logliks(model.family, rows, theta)[0] - influence
+    if not isinstance(model.family, Categorical):  # a level that was never seen costs nothing
+        scores -= np.isnan(inference.se).sum() / max(sample.n, 1)
+
+    chosen = np.argsort(-influence)[: _MOST_REFITTED_VALUES // len(influence)]
+    chosen = chosen[influence[chosen] > _REFIT_FROM]
+    if len(chosen):
+        refitted = row_logliks(model.family, rows.take(chosen), _without_each(model, rows, chosen)[:, None])[0]
+        scores[chosen] = np.where(np.isfinite(refitted), refitted, scores[chosen])
+    return np.asarray(scores[place])
+
+
+def _without_each(model: Model, rows: Sample, chosen: Integers) -> Floats:
+    """Fit all the reduced samples at once, as groups."""
+    groups, source = np.divmod(np.arange(len(chosen) * len(rows.y)), len(rows.y))
+    weights = rows.row_weights[source] - (source == chosen[groups])
+    stacked = replace(rows.take(source), weights=weights, codes=groups, groups=len(chosen))
+    stacked = stacked.take(np.flatnonzero(weights > 0))
+    return solve(model, stacked, likelihood_of(model.family, stacked)).theta

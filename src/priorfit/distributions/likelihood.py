@@ -1,0 +1,83 @@
+"""The log-likelihood of a sample, for every group and at many points at once."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.distributions.family import Family
+from priorfit.distributions.pergroup import PerGroup, select
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.windows import log_between
+
+
+@dataclass(slots=True, eq=False)
+class Likelihood:
+    """The density of the `n` exact rows, times the probability of each range in `windows` to the power of its weight.
+
+    A censored row's weight is positive and a truncation's negative. `windows` has the kinds "above", "below" and
+    "between", and is empty if the family's statistics account for everything.
+    """
+
+    family: Family
+    statistics: Any
+    n: PerGroup
+    windows: tuple[tuple[str, Sample], ...] = ()
+
+    def __call__(self, theta: Floats) -> Floats:
+        """Evaluate at parameters of shape (parameters, points, groups), giving (points, groups)."""
+        value = self.family.loglik(self.statistics, *theta)
+        if not self.windows:
+            return value
+        value = np.where(self.n > 0, value, 0.0)
+        for kind, rows in self.windows:
+            part = rows.sum_at(getattr(self, f"_{kind}"), *theta)
+            value = value + np.where(part < np.inf, part, np.nan)  # +inf is a truncation's probability underflowing
+        return value
+
+    def _above(self, rows: Sample, *theta: Floats) -> Floats:
+        return self.family.log_tail(rows.y, rows.size, True, *theta)
+
+    def _below(self, rows: Sample, *theta: Floats) -> Floats:
+        return self.family.log_tail(rows.y, rows.size, False, *theta)
+
+    def _between(self, rows: Sample, *theta: Floats) -> Floats:
+        assert rows.censoring is not None
+        return log_between(lambda y, above: self.family.log_tail(y, rows.size, above, *theta), *rows.censoring.T)
+
+    def select(self, groups: Integers) -> "Likelihood":
+        windows = tuple((kind, rows.select(groups)) for kind, rows in self.windows)
+        return Likelihood(self.family, select(self.statistics, groups), select(self.n, groups), windows)
+
+
+def likelihood_of(family: Family, sample: Sample) -> Likelihood:
+    if sample.censoring is None and sample.truncation is None:
+        return Likelihood(family, family.summarise(sample), sample.n)
+    bare = sample.with_values(sample.y)
+    exact = bare if sample.censoring is None else bare.take(np.flatnonzero(np.isnan(sample.censoring[:, 0])))
+    statistics = family.summarise(exact)
+    windows = []
+    for ends, weights in ((sample.censoring, sample.weights), (sample.truncation, -sample.row_weights)):
+        if ends is not None:
+            windows += _by_kind(replace(bare, weights=weights), ends)
+    remaining = []
+    for kind, rows in windows:
+        absorbed = family.with_survivors(statistics, rows) if kind == "above" else None
+        if absorbed is None:
+            remaining.append((kind, rows.merged()))
+        else:
+            statistics = absorbed
+    # Survivors in the statistics count even in a group that has no exact row.
+    n = exact.n if len(remaining) == len(windows) else np.maximum(exact.n, np.finfo(float).tiny)
+    return Likelihood(family, statistics, n, tuple(remaining))
+
+
+def _by_kind(rows: Sample, ends: Floats) -> list[tuple[str, Sample]]:
+    has_lower, has_upper = np.isfinite(ends.T)
+    kinds = (
+        ("above", has_lower & ~has_upper, rows.with_values(ends[:, 0])),
+        ("below", ~has_lower & has_upper, rows.with_values(ends[:, 1])),
+        ("between", has_lower & has_upper, replace(rows, y=ends[:, 0], censoring=ends)),
+    )
+    return [(kind, part.take(np.flatnonzero(chosen))) for kind, chosen, part in kinds if chosen.any()]

@@ -1,0 +1,195 @@
+"""A distribution with its priors and fixed parameters, checked against one another."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.family import Family, Range
+from priorfit.errors import InputError, listing, unknown_name
+from priorfit.priors import Dirichlet, Flat, Laplace, MultivariateNormal, Prior, Univariate
+from priorfit.priors.bounded import support_of
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`priors` leaves out the flat ones. `joint` is a prior on several parameters, which it names."""
+
+    family: Family
+    known: Mapping[Any, float] = field(default_factory=dict)
+    priors: Mapping[str, Univariate] = field(default_factory=dict)
+    joint: MultivariateNormal | Dirichlet | None = None
+    assumed: tuple[str, ...] = ()  # the known parameters that the user did not ask for
+
+    @cached_property
+    def names(self) -> list[Any]:
+        return list(self.family.parameters)
+
+    @cached_property
+    def free(self) -> list[int]:
+        return [index for index, name in enumerate(self.names) if name not in self.known]
+
+    @cached_property
+    def free_names(self) -> list[Any]:
+        return [self.names[index] for index in self.free]
+
+    @cached_property
+    def has_prior(self) -> bool:
+        return bool(self.priors) or self.joint is not None
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return not (self.has_prior or self.known)
+
+    @cached_property
+    def joint_indexes(self) -> list[int]:
+        if isinstance(self.joint, MultivariateNormal):
+            return [self.names.index(name) for name in self.joint.names or ()]
+        return self.free if self.joint else []
+
+    def without_priors(self) -> "Model":
+        return Model(self.family, self.known)
+
+    def prior_of(self, name: Any) -> Prior:
+        if isinstance(self.joint, Dirichlet) or (self.joint is not None and name in (self.joint.names or ())):
+            return self.joint
+        return self.priors.get(name, Flat())
+
+    def bounds(self, name: Any) -> tuple[float, float]:
+        """Return the range that both the distribution and the prior allow."""
+        allowed = self.family.parameters[name]
+        lower, upper = support_of(self.priors[name]) if name in self.priors else (-math.inf, math.inf)
+        return max(lower, allowed.lower), min(upper, allowed.upper)
+
+    def corner(self, name: Any) -> float:
+        """Return where the prior's density has a corner, or NaN."""
+        prior = self.priors.get(name)
+        return prior.loc if isinstance(prior, Laplace) else math.nan
+
+    def log_prior(self, theta: Floats, indexes: list[int]) -> Any:
+        """Return the log prior density of some parameters, up to a constant and without regard to bounds."""
+        total: Any = 0.0
+        for index in indexes:
+            if (prior := self.priors.get(self.names[index])) is not None:
+                total = total + prior.untruncated_logpdf(theta[index])
+        if self.joint is not None:
+            total = total + self.joint.logpdf(np.moveaxis(theta[self.joint_indexes], 0, -1))
+        return total
+
+    def prior_information(self, theta: Floats) -> Floats:
+        """Return minus the second derivatives of the log prior, with shape (groups, parameters, parameters)."""
+        information = np.zeros((theta.shape[1], len(theta), len(theta)))
+        for name, prior in self.priors.items():
+            index = self.names.index(name)
+            information[:, index, index] = -prior.derivatives(theta[index])[1]
+        if isinstance(self.joint, MultivariateNormal):
+            root = self.joint.precision_root()
+            indexes = np.array(self.joint_indexes)
+            information[:, indexes[:, None], indexes] = root.T @ root
+        return information
+
+
+def build_model(family: Family, prior: Any, known: Any) -> Model:
+    """Check the user's `prior` and `known` against the distribution."""
+    fixed = _fixed_values(family, known)
+    named = prior if isinstance(prior, Mapping) else getattr(prior, "names", None) or ()
+    assumed = {name: value for name, value in family.default_known().items() if name not in fixed and name not in named}
+    fixed |= assumed
+    family = family.given(fixed) if fixed or family.default_known() else family
+    free = [name for name in family.parameters if name not in fixed]
+    if isinstance(family, Categorical):
+        return Model(family, fixed, joint=_dirichlet(prior, free, fixed))
+    if isinstance(prior, MultivariateNormal):
+        return Model(family, fixed, joint=_named_joint(prior, free), assumed=tuple(assumed))
+    priors = {name: _checked(name, one, family.parameters[name]) for name, one in _by_name(prior, family, free).items()}
+    return Model(family, fixed, {name: one for name, one in priors.items() if one != Flat()}, assumed=tuple(assumed))
+
+
+def _describe(allowed: Range) -> str:
+    if allowed.upper < math.inf:
+        return f"a number between {allowed.lower:g} and {allowed.upper:g}"
+    return f"a number greater than {allowed.lower:g}" if allowed.lower > -math.inf else "a finite number"
+
+
+def _fixed_values(family: Family, known: Any) -> dict[Any, float]:
+    if known is None:
+        return {}
+    if not hasattr(known, "items"):
+        raise InputError(f"known must be a dict from a parameter's name to its value, not {known!r}.")
+    fixed = {}
+    for name, value in known.items():
+        if name not in family.parameters:
+            raise unknown_name(f"{family.name} parameter", name, family.parameters)
+        try:
+            fixed[name] = float(value)
+        except (TypeError, ValueError):
+            fixed[name] = math.nan
+        if not family.parameters[name].holds(fixed[name]):
+            raise InputError(f"The known {name} must be {_describe(family.parameters[name])}, not {value!r}.")
+    return fixed
+
+
+def _by_name(prior: Any, family: Family, free: list[str]) -> dict[str, Any]:
+    if prior is None:
+        return {}
+    if not isinstance(prior, Mapping):
+        if not free:
+            raise InputError("Every parameter is known, so there is nothing for the prior to apply to.")
+        if isinstance(prior, Univariate) and prior != Flat() and len({family.parameters[name] for name in free}) > 1:
+            raise InputError(
+                f"One prior cannot serve {listing(free)}, which take different values. "
+                f"Name the parameter, as in prior={{{free[0]!r}: {prior!r}}}."
+            )
+        return dict.fromkeys(free, prior)
+    for name in prior:
+        if name != "*" and name not in family.parameters:
+            raise unknown_name(f"{family.name} parameter", name, family.parameters)
+        if name != "*" and name not in free:
+            raise InputError(f"{name} is known, so it cannot also have a prior.")
+    return {name: one for name in free if (one := prior.get(name, prior.get("*"))) is not None}
+
+
+def _checked(name: str, prior: Any, allowed: Range) -> Univariate:
+    if not isinstance(prior, Univariate):
+        raise InputError(f"The prior on {name} must be a prior for one number, such as pf.Normal(0, 1), not {prior!r}.")
+    if not all(isinstance(getattr(prior, argument, 0.0), float) for argument in ("loc", "scale")):
+        raise InputError(f"The prior on {name} must have one number as its loc and one as its scale, not {prior!r}.")
+    lower, upper = support_of(prior)
+    if max(lower, allowed.lower) >= min(upper, allowed.upper):
+        raise InputError(f"{name} is {_describe(allowed)}, but its prior {prior!r} has no probability there.")
+    return prior
+
+
+def _named_joint(prior: MultivariateNormal, free: list[str]) -> MultivariateNormal:
+    names = prior.names or free
+    if len(names) != len(prior.cov):
+        raise InputError(f"The MultivariateNormal prior has {len(prior.cov)} means, for {listing(free)}.")
+    for name in names:
+        if name not in free:
+            raise unknown_name("free parameter", name, free)
+    return MultivariateNormal(dict(zip(names, prior.means, strict=True)), prior.cov)
+
+
+def _dirichlet(prior: Any, free: list[Any], fixed: Mapping[Any, float]) -> Dirichlet | None:
+    if not free or sum(fixed.values()) >= 1:
+        raise InputError("The known probabilities must add up to less than 1, and leave a level to estimate.")
+    if prior is None or prior == Flat():
+        return None
+    if not isinstance(prior, Dirichlet):
+        raise InputError(f"A categorical distribution takes one Dirichlet prior for all its levels, not {prior!r}.")
+    if prior.levels is not None:
+        by_level = dict(zip(prior.levels, prior.alpha, strict=True))
+        if odd := [level for level in free if level not in by_level] + [x for x in by_level if x not in free]:
+            raise InputError(f"The Dirichlet prior and the levels to estimate differ in {listing([*map(repr, odd)])}.")
+        return Dirichlet({level: by_level[level] for level in free})
+    if np.shape(prior.alpha) not in ((), (len(free),)):
+        raise InputError(
+            f"The Dirichlet prior has {len(prior.alpha)} alphas, but there are {len(free)} levels: {listing(free)}. "
+            "Declare any that were not observed with levels=."
+        )
+    return Dirichlet(np.broadcast_to(prior.alpha, len(free)), levels=tuple(free))

@@ -1,0 +1,33 @@
+"""Values that are one number for a single sample and an array for groups.
+
+NumPy's own `where` and `all` cost microseconds on a number, which is most of a small fit.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+PerGroup: TypeAlias = Any
+
+
+def choose(condition: PerGroup, if_true: PerGroup, if_false: PerGroup) -> PerGroup:
+    if type(condition) is np.ndarray:
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
+
+
+def in_any(condition: PerGroup) -> bool:
+    return bool(condition.any() if type(condition) is np.ndarray else condition)
+
+
+def in_all(condition: PerGroup) -> bool:
+    return bool(condition.all() if type(condition) is np.ndarray else condition)
+
+
+def select(value: Any, groups: Any) -> Any:
+    """Narrow statistics to some groups, given by rising indexes: an array, a sample, or a named tuple of those."""
+    if isinstance(value, tuple):
+        return type(value)(*(select(part, groups) for part in value))
+    if hasattr(value, "select"):
+        return value.select(groups)
+    return value[..., groups] if np.ndim(value) else value

@@ -1,0 +1,36 @@
+"""Each row's log-likelihood, from SciPy's own densities. It shares no formula with the fitting code."""
+
+import warnings
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.family import Family
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.windows import log_between
+
+
+def row_logliks(family: Family, rows: Sample, theta: Floats) -> Floats:
+    """Evaluate parameters of shape (parameters, points, 1 or rows), giving (points, rows). Weights play no part."""
+    if isinstance(family, Categorical):
+        every = np.broadcast_to(theta, (*theta.shape[:2], len(rows.y)))
+        return np.asarray(np.log(np.take_along_axis(every, rows.y.astype(np.intp)[None, None], axis=0)[0]))
+    scipy, arguments = family.as_scipy(rows.size, *theta)
+
+    def log_tail(y: Floats, above: bool) -> Floats:
+        return np.asarray((scipy.logsf if above else scipy.logcdf)(y, *arguments))
+
+    with warnings.catch_warnings(action="ignore"):
+        values = (scipy.logpmf if family.support.discrete else scipy.logpdf)(rows.y, *arguments)
+        if rows.censoring is not None:
+            values = np.where(np.isnan(rows.censoring[:, 0]), values, log_between(log_tail, *rows.censoring.T))
+        if rows.truncation is not None:
+            values = values - log_between(log_tail, *rows.truncation.T)
+    return np.asarray(values)
+
+
+def row_slopes(family: Family, rows: Sample, theta: Floats, directions: Floats) -> Floats:
+    """Return each row's derivative along each direction. Both arguments have the shape that `row_logliks` takes."""
+    step = 1e-4 * directions
+    return np.asarray((row_logliks(family, rows, theta + step) - row_logliks(family, rows, theta - step)) / 2e-4)

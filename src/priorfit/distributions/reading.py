@@ -1,0 +1,162 @@
+"""From the user's columns to a `Sample`: lengths, missing values and the support are checked here."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import (
+    Factor,
+    as_column,
+    as_factor,
+    as_numbers,
+    is_days,
+    missing_rows,
+    require,
+    require_length,
+)
+from priorfit.data.selection import missing_note, rows_kept
+from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.family import Family, Support
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.windows import place_windows, read_censoring, read_truncation
+from priorfit.errors import InputError, listing
+
+
+class Origin(NamedTuple):
+    """What a result must say about where its rows came from."""
+
+    groups: tuple[Any, ...] | None = None
+    group_name: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+ONE_SAMPLE = Origin()
+
+
+def read_levels(y: Any, levels: Any, prior: Any) -> tuple[Categorical, Floats]:
+    """Return the categorical family for these values, and their level codes, with NaN for a missing one."""
+    factor = as_factor(y, "y")
+    if levels is None:
+        levels = getattr(prior, "levels", None)
+    if levels is not None:
+        if isinstance(levels, str) or not np.iterable(levels):
+            raise InputError(f"levels must be a list of the possible values, not {levels!r}.")
+        declared = [level.item() if isinstance(level, np.generic) else level for level in levels]
+        if len(set(declared)) < len(declared):
+            raise InputError(f"levels must not repeat a value, but they are {listing(declared)}.")
+        recoded = factor.recoded(declared)
+        must = f"be one of the levels {listing([*map(repr, declared)], last='or')}"
+        require((recoded.codes >= 0) | (factor.codes < 0), "y", factor, must)
+        factor = recoded
+    if not factor.levels:
+        raise InputError("y has no values to fit.")
+    return Categorical(factor.levels), np.where(factor.codes < 0, np.nan, factor.codes)
+
+
+def read_plain(family: Family, y: Floats) -> Sample | None:
+    """Return the sample if `y` alone describes it and is faultless, at the least cost."""
+    sample = Sample(y)
+    support = family.support
+    is_valid = len(y) and support.spans(*sample.extremes) and not (support.discrete and (y != np.rint(y)).any())
+    return sample if is_valid and family.size_name != "trials" else None
+
+
+def read_rows(family: Family, y: Floats, options: Mapping[str, Any]) -> tuple[Sample, Origin]:
+    """Read `y` with the `weights`, `trials`, `exposure`, `censored`, `truncated` and `by` among the options."""
+    weights, size = _optional(options["weights"], "weights", y), _read_size(family, y, options)
+    groups = None if options["by"] is None else _read_groups(options["by"])
+    columns = {"y": y, "weights": weights, family.size_name or "": size, "by": groups}
+    missing = {}
+    for name, column in columns.items():
+        if column is not None:
+            require_length(column, name, len(y), "y")
+            missing[name] = missing_rows(column, name)
+    if weights is not None:
+        require(~(weights < 0), "weights", weights, "be 0 or more")
+    if isinstance(family, Categorical) and (options["censored"] is not None or options["truncated"] is not None):
+        raise InputError("A categorical distribution has no order, so it cannot be censored or truncated.")
+    censoring, missing["censored"] = read_censoring(options["censored"], y)
+    truncation = read_truncation(options["truncated"], y)
+    sample = Sample(y if censoring is None else y.copy(), weights, size, censoring, truncation)
+    origin = ONE_SAMPLE
+    if groups is not None:
+        if not groups.levels:
+            raise InputError("by has no values, so there is no group to fit.")
+        sample.codes, sample.groups = groups.codes.astype(np.intp, copy=False), len(groups.levels)
+        label = getattr(options["by"], "name", None)
+        origin = Origin(groups.levels, label if isinstance(label, str) and label else None)
+
+    rows = rows_kept([*missing.values(), None if weights is None else weights == 0])
+    sample = sample if rows is None else sample.take(rows)
+    _check_values(family, sample, rows)
+    if censoring is not None or truncation is not None:
+        place_windows(sample, family.support, sample.size if family.size_name == "trials" else None, rows)
+    return sample, origin._replace(notes=tuple(missing_note(missing)))
+
+
+def _read_groups(by: Any) -> Factor:
+    if isinstance(by, str):
+        raise InputError(f"by must be each row's group, such as data[{by!r}], not a column's name.")
+    column = as_column(by, "by")
+    if isinstance(column, Factor):
+        return column.without_unused_levels()
+    if is_days(column):  # the labels stay dates
+        import pandas as pd
+
+        codes, labels = pd.factorize(
+            by if isinstance(by, pd.Series | pd.Index) else pd.Series(np.asarray(by)), sort=True
+        )
+        return Factor(codes, tuple(labels))
+    if column.dtype.kind == "i" and len(column) and int(column.max()) - (least := int(column.min())) < 4 * len(column):
+        # Counting is several times quicker than hashing, which would be most of the fit.
+        places = np.subtract(column, least, dtype=np.intp)
+        is_used = np.bincount(places) > 0
+        codes = places if is_used.all() else (np.cumsum(is_used) - 1).take(places)
+        return Factor(codes, tuple((np.flatnonzero(is_used) + least).tolist()))
+    return as_factor(column, "by")
+
+
+def _optional(values: Any, name: str, y: Floats) -> Floats | None:
+    if values is None:
+        return None
+    if isinstance(values, str):
+        raise InputError(f"{name} must be the values themselves, such as data[{values!r}], not a column's name.")
+    return np.repeat(as_numbers([values], name), len(y)) if np.isscalar(values) else as_numbers(values, name)
+
+
+def _read_size(family: Family, y: Floats, options: Mapping[str, Any]) -> Floats | None:
+    for name, takers in (("trials", "binomial"), ("exposure", "poisson and negative_binomial")):
+        if options[name] is not None and family.size_name != name:
+            raise InputError(f"{name} does not apply to {family.name}, only to {takers}.")
+    if family.size_name == "trials" and options["trials"] is None:
+        raise InputError("A binomial needs trials=: one number, or one for each row. For 0s and 1s, fit a bernoulli.")
+    size = _optional(options[family.size_name], family.size_name, y) if family.size_name else None
+    return None if size is None else size.copy()
+
+
+def _check_values(family: Family, sample: Sample, rows: Integers | None) -> None:
+    y, size, support = sample.y, sample.size, family.support
+    if not len(y):
+        return
+    if not support.spans(y.min(), y.max()):
+        _require_support(support, sample, rows)
+    if support.discrete:
+        require(y == np.rint(y), "y", y, f"be {support.description}", rows=rows)
+    if size is None:
+        return
+    if family.size_name == "trials":
+        require((size >= 0) & (size == np.rint(size)), "trials", size, "be a whole number, 0 or more", rows=rows)
+        require(y <= size, "y", y, "be at most the number of trials", rows=rows)
+    else:
+        require(size >= 0, "exposure", size, "be 0 or more", rows=rows)
+        require((size > 0) | (y == 0), "exposure", size, "be greater than 0 where there are events", rows=rows)
+
+
+def _require_support(support: Support, sample: Sample, rows: Integers | None) -> None:
+    y = sample.y
+    is_inside = support.spans(y, y)
+    if sample.censoring is not None:  # a censored row's y is only the end of a range, so it may sit on the edge
+        is_inside |= ~np.isnan(sample.censoring[:, 0]) & (support.lower <= y) & (y <= support.upper)
+    require(is_inside, "y", y, f"be {support.description}", rows=rows, hint=support.hint)

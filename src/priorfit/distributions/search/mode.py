@@ -1,0 +1,136 @@
+"""The highest mode over every start, every smooth piece of the prior, and the boundaries."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.search.newton import RAN_AWAY, climb
+from priorfit.distributions.search.region import Mode, Region, Status
+from priorfit.distributions.search.simplex import FARTHEST, crawl
+from priorfit.distributions.search.starts import data_start, inside, prior_start, usable
+
+_TIE = 1e-8  # values that differ by less than this share of their magnitude are equal
+
+
+def box_of(model: Model, sample: Sample) -> tuple[Floats, Floats]:
+    """Return the bounds that the distribution, the priors and the data put on each parameter in each group."""
+    lower, upper = np.repeat(np.array([*map(model.bounds, model.names)]).T[:, :, None], sample.groups, axis=2)
+    for name, (least, greatest) in model.family.limits(sample, model.known).items():
+        index = model.names.index(name)
+        lower[index], upper[index] = np.fmax(lower[index], least), np.fmin(upper[index], greatest)
+    return lower, upper
+
+
+def find_mode(model: Model, sample: Sample, likelihood: Likelihood) -> Mode:
+    estimate = data_start(model, sample, likelihood)
+    is_complete = not likelihood.windows and sample.size is None
+    separable = model.family.separable if is_complete and model.joint is None else ()
+    free = [index for index in model.free if model.names[index] not in separable or model.names[index] in model.priors]
+    start = usable(model, estimate, free, sample)
+    whole = Region(model, likelihood, free, *box_of(model, sample), origin=start)
+    starts = [start] if (centre := prior_start(model, start, free)) is None else [start, centre]
+    modes = []
+    for piece, theta in product(_smooth_pieces(whole), starts):
+        region = replace(piece, origin=theta)
+        if free:
+            theta = inside(region, theta)
+            region = replace(piece, origin=theta)
+        mode = _ascend(region, theta)
+        is_empty = (piece.lower[free] > piece.upper[free]).any(axis=0)
+        mode.value = np.where(is_empty, -np.inf, whole.value(mode.theta))
+        modes.append(mode)
+    best = _highest(modes, whole)
+    best.status[(best.status != Status.FOUND) & (np.abs(best.drift).max(axis=0) > RAN_AWAY)] = Status.RUNAWAY
+    best.status[likelihood(best.theta[:, None])[0] == np.inf] = Status.RUNAWAY
+    best.status[(best.value == -np.inf) & bool(model.free)] = Status.IMPOSSIBLE
+    return best
+
+
+def _smooth_pieces(whole: Region) -> list[Region]:
+    """Cut the box at each corner of a prior, which then becomes a boundary like any other."""
+    pieces = [whole]
+    for index in whole.free:
+        name = whole.model.names[index]
+        corner, (least, greatest) = whole.model.corner(name), whole.model.bounds(name)
+        if least < corner < greatest:
+            cut = np.arange(len(whole.lower))[:, None] == index
+            below = [replace(p, upper=np.where(cut, np.minimum(p.upper, corner), p.upper)) for p in pieces]
+            pieces = below + [replace(p, lower=np.where(cut, np.maximum(p.lower, corner), p.lower)) for p in pieces]
+    return pieces
+
+
+def _ascend(region: Region, start: Floats) -> Mode:
+    """Find a mode inside the region or, by holding parameters there one after another, on its boundary."""
+    if not region.free:
+        return replace(Mode.at(start), value=region.value(start))
+    family = region.model.family
+    is_kinked = any(region.model.names[index] == family.kinked for index in region.free)
+    mode = (crawl if is_kinked else climb)(region, start)
+    _try_boundaries(region, mode, is_kinked)
+    stalled = np.flatnonzero((mode.status == Status.STALLED) & np.isfinite(mode.value))
+    if len(stalled) and not family.is_smooth:
+        rough = region.select(stalled)
+        crawled = crawl(rough, mode.theta[:, stalled])
+        crawled.drift += mode.drift[:, stalled]
+        _try_boundaries(rough, crawled, True)
+        crawled.status[np.abs(crawled.drift).max(axis=0) > FARTHEST] = Status.RUNAWAY
+        mode.put(stalled, crawled)
+    return mode
+
+
+def _try_boundaries(region: Region, mode: Mode, is_rough: bool) -> None:
+    """Move each search that was heading for a boundary onto it, and fit the other parameters there."""
+    is_open = (mode.status != Status.FOUND) | is_rough
+    for index, (ends, inwards) in product(region.free, ((region.lower, 1), (region.upper, -1))):
+        is_allowed = is_open & region.model.family.parameters[region.model.names[index]].holds(ends[index])
+        if not is_allowed.any():
+            continue
+        theta = mode.theta.copy()
+        theta[index] = np.where(is_allowed, ends[index], theta[index])
+        loss = np.where(np.isfinite(mode.value), _TIE * region.magnitude(mode.value), 0)
+        value = region.value(theta)
+        is_best = is_allowed & (value >= mode.value - loss) & (value > -np.inf)
+        if is_best.any():  # a boundary that is no better than the interior is no mode
+            is_best &= _lowest_along(region, mode.theta, index, inwards) < value - loss
+        groups = np.flatnonzero(is_best)
+        if len(groups):
+            there = region.select(groups)
+            held = _ascend(there.holding(index), theta[:, groups])
+            held.value = there.value(held.theta)
+            held.drift += mode.drift[:, groups]
+            is_unbounded = there.likelihood(held.theta[:, None])[0] == np.inf
+            held.drift[index] = np.where(is_unbounded, held.drift[index], 0)
+            mode.put(groups, held)
+            is_open[groups] = False
+
+
+def _lowest_along(region: Region, theta: Floats, index: int, sign: int) -> Floats:
+    """Return the lowest value at a few distances in one parameter, near and very far."""
+    steps = np.zeros((len(region.free), 3, theta.shape[1]))
+    steps[region.free.index(index)] = sign * np.array([[5.0], [25.0], [100.0]])
+    return np.asarray(region.values(region.chart(theta).moved(steps)).min(axis=0))
+
+
+def _highest(modes: list[Mode], whole: Region) -> Mode:
+    if len(modes) == 1:
+        return modes[0]
+    values, is_found = np.array([mode.value for mode in modes]), np.array([m.status == Status.FOUND for m in modes])
+    top = values.max(axis=0)
+    tie = np.where(np.isfinite(top), _TIE * whole.magnitude(top), 0)
+    chosen = (values + is_found * tie).argmax(axis=0)
+    thetas = np.array([mode.theta for mode in modes])
+    # A search that stopped on a prior's corner has only found the end of its piece.
+    corners = np.array([*map(whole.model.corner, whole.model.names)])[:, None]
+    lower_peaks = np.where(is_found & (values < top - 100 * tie) & ~(thetas == corners).any(axis=1), values, -np.inf)
+    rival = thetas[lower_peaks.argmax(axis=0), :, np.arange(len(top))].T
+    best = Mode.at(modes[0].theta)
+    for number, mode in enumerate(modes):
+        groups = np.flatnonzero(chosen == number)
+        best.put(groups, mode, groups)
+    best.rival = np.where(lower_peaks.max(axis=0) > -np.inf, rival, np.nan)
+    return best

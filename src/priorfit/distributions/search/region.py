@@ -1,0 +1,122 @@
+"""The objective within a box, and coordinates in which no step can leave that box."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+
+
+class Status(IntEnum):
+    FOUND = 0
+    RUNAWAY = 1  # the objective keeps rising as parameters go to an end of their range
+    FLAT = 2  # many parameter values are equally good
+    STALLED = 3
+    IMPOSSIBLE = 4  # no allowed parameters give the data any probability
+    EMPTY = 5
+    TIED = 6  # an exact posterior that is flat or U-shaped
+
+
+@dataclass(eq=False)
+class Mode:
+    """Where a search ended. The last axis runs over the groups.
+
+    `drift` is how far each parameter moved, as a log or in its natural unit. `rival` is a lower mode, or NaN.
+    """
+
+    theta: Floats
+    value: Floats
+    status: Integers
+    drift: Floats
+    rival: Floats
+
+    @classmethod
+    def at(cls, theta: Floats, status: Status = Status.FOUND) -> "Mode":
+        groups = theta.shape[1]
+        return cls(
+            theta.copy(), np.full(groups, -np.inf), np.full(groups, status), np.zeros_like(theta), theta * np.nan
+        )
+
+    def put(self, groups: Integers, other: "Mode", chosen: Integers | slice = slice(None)) -> None:
+        """Overwrite some groups with the `chosen` groups of another search."""
+        for name in ("theta", "value", "status", "drift", "rival"):
+            getattr(self, name)[..., groups] = getattr(other, name)[..., chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The log posterior as a function of the `free` parameters, each between `lower` and `upper`.
+
+    A step changes the log of the distance to a bound, or the log odds between two, or counts natural units where there
+    is no bound. The objective gets no Jacobian, so its mode is that of the reported parameters.
+    """
+
+    model: Model
+    likelihood: Likelihood
+    free: list[int]
+    lower: Floats
+    upper: Floats
+    origin: Floats
+
+    def select(self, groups: Integers) -> "Region":
+        if len(groups) == self.lower.shape[1]:
+            return self
+        arrays = (self.lower[:, groups], self.upper[:, groups], self.origin[:, groups])
+        return Region(self.model, self.likelihood.select(groups), self.free, *arrays)
+
+    def holding(self, index: int) -> "Region":
+        return replace(self, free=[other for other in self.free if other != index])
+
+    def values(self, points: Floats) -> Floats:
+        """Evaluate at shape (parameters, points, groups). Where the objective is undefined it is minus infinity."""
+        return np.asarray(np.fmax(self.likelihood(points) + self.model.log_prior(points, self.free), -np.inf))
+
+    def value(self, theta: Floats) -> Floats:
+        return np.asarray(self.values(theta[:, None])[0])
+
+    def magnitude(self, value: Floats) -> Floats:
+        """Return the size of the terms that add up to `value`, which sets its rounding error."""
+        size = np.abs(value) + self.likelihood.n
+        return np.asarray(size + sum(np.minimum(np.abs(rows.n), 1) for _, rows in self.likelihood.windows) + 1e-300)
+
+    def units(self, theta: Floats) -> Floats:
+        """Return a marked change in each free parameter, whatever its bounds."""
+        family, units = self.model.family, np.abs(theta[self.free])
+        for row, index in enumerate(self.free):
+            name = self.model.names[index]
+            if family.parameters[name].lower == -np.inf:
+                # Growing with the distance covered lets a parameter run as far as a logarithm can.
+                unit = family.unit(name, theta) + np.abs(theta[index] - self.origin[index])
+                units[row] = np.where(unit > 0, unit, units[row])
+        return np.where(units > 0, units, 1.0)
+
+    def chart(self, theta: Floats) -> "Chart":
+        at, lower, upper = theta[self.free], self.lower[self.free], self.upper[self.free]
+        is_open = np.isinf(lower) & np.isinf(upper)
+        return Chart(theta, self.free, 1 / (at - lower), 1 / (upper - at), is_open, self.units(theta))
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Coordinates about one point. The arrays have a row for each free parameter."""
+
+    theta: Floats
+    free: list[int]
+    near_lower: Floats
+    near_upper: Floats
+    is_open: Mask
+    units: Floats
+
+    @property
+    def jacobian(self) -> Floats:
+        return np.where(self.is_open, self.units, 1 / (self.near_lower + self.near_upper))
+
+    def moved(self, steps: Floats) -> Floats:
+        """Return the points, of shape (parameters, points, groups), for steps of shape (free, points, groups)."""
+        change = np.expm1(steps) / (self.near_lower[:, None] + np.exp(steps) * self.near_upper[:, None])
+        points = np.repeat(self.theta[:, None], steps.shape[1], axis=1)
+        points[self.free] += np.where(self.is_open[:, None], self.units[:, None] * steps, change)
+        return points

@@ -1,0 +1,75 @@
+"""Nelder and Mead's simplex, for a mode on a corner of the objective. SciPy's would take one group at a time."""
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.search.region import Mode, Region, Status
+
+_MOST_STEPS = 600
+_MOVES = np.array([1.0, 2.0, 0.5, -0.5])  # reflect, expand, contract outside, contract inside
+_SCAN = np.outer([-1, 1], np.geomspace(0.003, 2, 20)).ravel()
+_SIZES = (0.3, 0.03, 0.003, 0.03, 0.003, 0.03)
+FARTHEST = 20.0  # a simplex that drifts this far is following a rise with no top
+
+
+def crawl(region: Region, start: Floats) -> Mode:
+    """Run the simplex afresh until that gains nothing, since it can collapse on a ridge before it reaches the top."""
+    mode = Mode.at(start, Status.STALLED)
+    groups = np.arange(start.shape[1])
+    for size in _SIZES:
+        here = region.select(groups)
+        step, theta, value = _simplex(here, _best_nearby(here, mode.theta[:, groups]), size)
+        is_done = value - mode.value[groups] <= 1e-12 * here.magnitude(value)
+        mode.theta[:, groups], mode.value[groups] = theta, value
+        mode.drift[np.ix_(np.array(region.free), groups)] += step
+        mode.status[groups[is_done]] = Status.FOUND
+        groups = groups[~is_done & np.isfinite(value)]
+        if not len(groups):
+            break
+    # The simplex also stops on a plateau, where a large step in some parameter loses nothing.
+    probes = np.hstack([np.eye(len(region.free)), -np.eye(len(region.free))])[:, :, None] * np.full(
+        len(mode.value), 3.0
+    )
+    losses = mode.value - region.values(region.chart(mode.theta).moved(probes))
+    if (kinked := region.model.family.kinked) in region.model.free_names:  # flat between two values, and rightly so
+        losses = losses[np.tile(np.array(region.free) != region.model.names.index(kinked), 2)]
+    is_flat = losses.min(axis=0, initial=np.inf) <= 1e-9 * region.magnitude(mode.value)
+    mode.status[is_flat | (np.abs(mode.drift).max(axis=0) > FARTHEST)] = Status.FLAT
+    return mode
+
+
+def _best_nearby(region: Region, theta: Floats) -> Floats:
+    """Look along each axis, since neighbouring corners can each be a local mode."""
+    chart, count = region.chart(theta), len(region.free)
+    steps = np.hstack([np.zeros((count, 1)), np.kron(np.eye(count), _SCAN)])[:, :, None]
+    points = chart.moved(steps * np.minimum(chart.units / chart.jacobian, 1)[:, None])
+    values = region.values(points)
+    values[0] += 1e-12 * region.magnitude(values[0])
+    return points[:, values.argmax(axis=0), np.arange(theta.shape[1])]
+
+
+def _simplex(region: Region, start: Floats, size: float) -> tuple[Floats, Floats, Floats]:
+    chart, count, groups = region.chart(start), len(region.free), np.arange(start.shape[1])
+    lengths = size * np.minimum(chart.units / chart.jacobian, 1)
+    corners = np.eye(count, count + 1, 1)[:, :, None] * lengths[:, None]
+    values = region.values(chart.moved(corners))
+    for _ in range(_MOST_STEPS):
+        order = np.argsort(-values, axis=0, kind="stable")
+        corners, values = corners[:, order, groups], values[order, groups]
+        is_going = (values[0] - values[-1] > 1e-15 * region.magnitude(values[0])) & np.isfinite(values[0])
+        is_going &= (np.ptp(corners, axis=1).max(axis=0) > 1e-13) & (np.abs(corners[:, 0]).max(axis=0) < FARTHEST)
+        if not is_going.any():
+            break
+        centre = corners[:, :-1].mean(axis=1, keepdims=True)
+        trials = centre + _MOVES[:, None] * (centre - corners[:, -1:])
+        reflected, expanded, outside, inside = tried = region.values(chart.moved(trials))
+        move = np.where(reflected > values[-1], np.where(outside >= reflected, 2, 0), 3)
+        move = np.where(reflected > values[-2], (reflected > values[0]) & (expanded > reflected), move)
+        shrinks = is_going & (reflected <= values[-1]) & (inside <= values[-1])
+        takes = np.flatnonzero(is_going & ~shrinks)
+        corners[:, -1, takes], values[-1, takes] = trials[:, move[takes], takes], tried[move[takes], takes]
+        if shrinks.any():
+            corners = np.where(shrinks, (corners + corners[:, :1]) / 2, corners)
+            values = region.values(chart.moved(corners))
+    best = corners[:, values.argmax(axis=0), groups]
+    return best, chart.moved(best[:, None])[:, 0], values.max(axis=0)

@@ -1,0 +1,85 @@
+"""Where a search begins: at the data's estimate, and at the prior's centre, since each can have a mode of its own."""
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+from priorfit.distributions.sample import Sample
+from priorfit.distributions.search.region import Region
+from priorfit.priors import Beta, Gamma, MultivariateNormal
+from priorfit.priors.bounded import Bounded
+
+
+def data_start(model: Model, sample: Sample, likelihood: Likelihood) -> Floats:
+    """Return the estimate that treats censored values as exact. It may be out of range, or NaN."""
+    family, statistics = model.family, likelihood.statistics
+    if likelihood.windows:
+        filled = sample.with_values(sample.y)
+        if sample.censoring is not None:
+            lower, upper = sample.censoring.T
+            filled.y = np.where(np.isfinite(upper), np.where(lower > -np.inf, (lower + upper) / 2, upper), sample.y)
+            filled.y = np.ceil(filled.y) if family.support.discrete else filled.y
+            filled = filled.take(np.flatnonzero(family.support.spans(filled.y, filled.y)))
+        statistics = family.summarise(filled)
+    theta = np.array([np.broadcast_to(value, sample.groups) for value in family.estimate(statistics)[0]], dtype=float)
+    for name, value in model.known.items():
+        theta[model.names.index(name)] = value
+    return theta
+
+
+def usable(model: Model, theta: Floats, free: list[int], sample: Sample) -> Floats:
+    """Replace what degenerate data left undefined by a value of the right order of size."""
+    theta, typical = theta.copy(), np.nan_to_num(sample.extremes[1], neginf=0)
+    for index in free:
+        name = model.names[index]
+        lower, upper, _ = model.family.parameters[name]
+        if lower == -np.inf and upper == np.inf:
+            guess = typical
+        elif name == model.family.scale:
+            guess = np.where(typical == 0, 1, np.abs(typical))
+        else:
+            guess = (lower + upper) / 2 if upper - lower < np.inf else lower + 1 if upper == np.inf else upper - 1
+        theta[index] = np.where((lower < theta[index]) & (theta[index] < upper), theta[index], guess)
+    return theta
+
+
+def prior_start(model: Model, theta: Floats, free: list[int]) -> Floats | None:
+    """Move the parameters that have a prior to its centre, or return None if that moves none."""
+    centres = dict(model.joint.mean) if isinstance(model.joint, MultivariateNormal) else {}
+    for name, prior in model.priors.items():
+        if isinstance(prior, Beta):  # these two can have their mode on the boundary
+            centres[name] = prior.a / (prior.a + prior.b)
+        elif isinstance(prior, Gamma):
+            centres[name] = prior.shape / prior.rate
+        else:
+            centres[name] = float(prior.modes()) if isinstance(prior, Bounded) else getattr(prior, "loc", np.nan)
+    moved = theta.copy()
+    for index in free:
+        name = model.names[index]
+        if model.family.parameters[name].lower < centres.get(name, np.nan) < model.family.parameters[name].upper:
+            moved[index] = centres[name]
+    return None if (moved == theta).all() else moved
+
+
+def inside(region: Region, theta: Floats) -> Floats:
+    """Move a start into the box, off the walls (where coordinates flatten), and to where the objective is finite."""
+    theta, units = theta.copy(), region.units(theta)
+    for row, index in enumerate(region.free):
+        allowed = region.model.family.parameters[region.model.names[index]]
+        lower, upper = region.lower[index], region.upper[index]
+        margins = [
+            np.where(end == natural, 0, np.minimum(0.1 * units[row], (upper - lower) / 4) + 1e-12 * np.abs(end))
+            for end, natural in ((lower, allowed.lower), (upper, allowed.upper))
+        ]
+        theta[index] = np.clip(theta[index], lower + margins[0], upper - margins[1])
+    for _ in range(3):
+        is_lost = ~np.isfinite(region.value(theta))
+        if not is_lost.any():
+            break
+        jumps = np.kron(np.eye(len(region.free)), [-20, -8, -3, -1, 1, 3, 8, 20])[:, :, None] * np.ones(len(is_lost))
+        points = region.chart(theta).moved(jumps)
+        values = np.nan_to_num(region.values(points), posinf=-np.inf, neginf=-np.inf)
+        best = values.argmax(axis=0), np.arange(len(is_lost))
+        theta = np.where(is_lost & (values[best] > -np.inf), points[:, *best], theta)
+    return theta

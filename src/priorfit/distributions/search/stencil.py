@@ -1,0 +1,110 @@
+"""Slope and curvature from fourth-order differences.
+
+The differences are taken along directions that adapt until each spans a small fraction of a standard error. Their
+accuracy is then the same, near 1e-8, however the parameters are scaled or correlated.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from priorfit.arrays import Floats, Mask
+from priorfit.distributions.search.region import Chart, Region
+
+_LONGEST = 0.005  # a direction's length in the chart, where the objective is too flat to limit it
+NOISE = 1e-13  # second differences below this share of the objective's magnitude are rounding error
+
+
+@cache
+def _offsets(count: int) -> Floats:
+    """Return the centre, then -2, -1, 1 and 2 steps along each axis and along the sum of each pair."""
+    axes = np.eye(count)
+    lines = np.array([*axes, *(first + second for first, second in combinations(axes, 2))])
+    return np.vstack([np.zeros(count), *(multiple * lines for multiple in (-2, -1, 1, 2))])
+
+
+def _target(magnitude: Floats) -> Floats:
+    """Return the second difference to aim at. More data make the objective more nearly quadratic, and noisier."""
+    return np.asarray(np.maximum(1e-5 * magnitude**0.4, 1e-9 * magnitude) * np.minimum(magnitude, 1) ** 0.6)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The objective near a point, along its principal `directions`. The first axis runs over the groups."""
+
+    value: Floats
+    magnitude: Floats
+    directions: Floats  # columns, in the chart's coordinates
+    slopes: Floats
+    bends: Floats  # minus the second derivatives
+    is_measured: Mask
+    is_settled: Mask  # the directions had the right lengths
+    is_smooth: Mask
+    next_basis: Floats
+
+    @property
+    def is_peaked(self) -> Mask:
+        return np.asarray(self.bends.min(axis=1) > NOISE * self.magnitude)
+
+    @property
+    def faintest_curvature(self) -> Floats:
+        """The least curvature, in the chart's coordinates."""
+        return np.asarray((self.bends / np.square(self.directions).sum(axis=1)).min(axis=1))
+
+
+def first_basis(region: Region, chart: Chart) -> Floats:
+    lengths = _LONGEST * np.minimum(chart.units / chart.jacobian, 1) / np.maximum(region.likelihood.n, 1) ** 0.3
+    return np.asarray(lengths.T[:, :, None] * np.eye(len(lengths)))
+
+
+def measure(region: Region, chart: Chart, basis: Floats) -> Shape:
+    count = len(chart.free)
+    # A location far from zero moves only by multiples of its last digit, so use the steps that it can really take.
+    at, units = chart.theta[chart.free].T[:, :, None], chart.units.T[:, :, None]
+    basis = np.where(chart.is_open.T[:, :, None], ((at + basis * units) - at) / units, basis)
+    values = region.values(chart.moved((basis @ _offsets(count).T).transpose(1, 2, 0)))
+    rises = values[1:] - values[0]
+    is_measured = np.isfinite(rises).all(axis=0)
+    far_back, back, forth, far_forth = np.where(is_measured, rises, 0).reshape(4, -1, len(basis))
+    slopes = (8 * (forth - back) - (far_forth - far_back))[:count] / 12
+    near, far = -(forth + back), -(far_forth + far_back) / 4
+    along = (4 * near - far) / 3
+    hessian = along[:count].T[:, :, None] * np.eye(count)
+    for line, (i, j) in enumerate(combinations(range(count), 2), count):
+        hessian[:, i, j] = hessian[:, j, i] = (along[line] - along[i] - along[j]) / 2
+
+    magnitude = region.magnitude(np.where(is_measured, values[0], 1))
+    bends, rotation = np.linalg.eigh(np.nan_to_num(hessian))
+    directions = np.nan_to_num(basis) @ rotation
+    metric = directions.mT @ directions / _LONGEST**2 + (np.abs(bends).T / _target(magnitude)).T[:, :, None] * np.eye(
+        count
+    )
+    sizes, axes = np.linalg.eigh(np.nan_to_num(metric))
+    # Far from the right lengths the differences say little, so change them by a limited factor.
+    next_basis = directions @ (axes / np.sqrt(np.clip(sizes, 1e-4, 1e8))[:, None])
+    return Shape(
+        value=values[0],
+        magnitude=magnitude,
+        directions=directions,
+        slopes=(slopes.T[:, None] @ rotation)[:, 0],
+        bends=bends,
+        is_measured=is_measured,
+        is_settled=is_measured & (sizes[:, 0] > 0.1) & (sizes[:, -1] < 10),
+        is_smooth=np.abs(near - far).max(axis=0) <= 0.02 * np.abs(along).max(axis=0) + NOISE * magnitude,
+        next_basis=np.where(is_measured[:, None, None], next_basis, basis / 30),
+    )
+
+
+def covariance_root(region: Region, theta: Floats) -> Floats:
+    """Return `R` of shape (groups, free, free) for which `R R'` is the inverse curvature at a mode, or NaN."""
+    chart = region.chart(theta)
+    basis = first_basis(region, chart)
+    for _ in range(12):
+        shape = measure(region, chart, basis)
+        if shape.is_settled.all():
+            break
+        basis = shape.next_basis
+    root = chart.jacobian.T[:, :, None] * shape.directions / np.sqrt(shape.bends)[:, None]
+    return np.where((shape.is_measured & shape.is_smooth & shape.is_peaked)[:, None, None], root, np.nan)

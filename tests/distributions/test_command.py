@@ -1,0 +1,57 @@
+"""`priorfit fit`."""
+
+import json
+
+import pytest
+
+import priorfit as pf
+from priorfit.cli import main
+
+HOURS, RUNNING = [12, 30, 41, 58, 75, 90], [0, 0, 1, 0, 0, 1]
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    path = tmp_path / "pumps.csv"
+    rows = zip(HOURS, RUNNING, "aabbbb", strict=True)
+    path.write_text("hours,running,site\n" + "".join(f"{h},{r},{s}\n" for h, r, s in rows))
+
+    def run(*arguments, status=0):
+        assert main(["fit", str(path), *arguments]) == status
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out) if "--json" in arguments else printed.out
+
+    return run
+
+
+def test_options_reach_the_fit(run):
+    arguments = ["hours", "-d", "weibull", "--censored", "running", "--prior", "shape=lognormal(0.7, 0.5)"]
+    arguments += ["--truncated-below", "5", "--quantile", "0.1"]
+    fit = pf.fit("weibull", HOURS, censored=RUNNING, prior={"shape": pf.LogNormal(0.7, 0.5)}, truncated=(5, None))
+    result = run(*arguments, "--json")
+    assert (result["params"], result["se"]) == (pytest.approx(dict(fit.params)), pytest.approx(dict(fit.se)))
+    assert result["quantiles"] == {"0.1": pytest.approx(fit.quantile(0.1))}
+    assert run(*arguments).startswith(fit.summary() + "\n\nQuantiles")
+
+
+def test_groups(run):
+    result = run("running", "-d", "bernoulli", "--by", "site", "--prior", "beta(2, 2)", "--json")
+    assert result["params"] == {"p": {"a": 0.25, "b": 0.5}}
+    assert result["posterior"] == {"a": "Beta(2, 4)", "b": "Beta(4, 4)"}
+    assert result["lower"]["p"]["b"] == pytest.approx(1 - result["upper"]["p"]["b"])
+
+
+def test_levels_are_spelled_as_in_the_file(run):
+    result = run("running", "-d", "categorical", "--levels", "0,1,2", "--json")
+    assert result["params"] == pytest.approx({"0": 2 / 3, "1": 1 / 3, "2": 0})
+
+
+def test_several_distributions_are_ranked(run):
+    arguments = ["hours", "-d", "gamma", "-d", "scipy.stats.rayleigh"]
+    assert "cannot be told apart" in run(*arguments)
+    assert run(*arguments, "--json")["gamma"]["aic"] == pytest.approx(pf.fit("gamma", HOURS).aic)
+
+
+def test_errors_are_one_line(run):
+    assert "'hours'" in run("hour", status=1)
+    assert "row 0" in run("running", "-d", "gamma", status=1)
