@@ -80,6 +80,11 @@ def test_a_normal_with_priors_on_both_parameters(prior):
     )
 
 
+def test_a_rare_event_among_billions():
+    fit = pf.fit("bernoulli", [1, 0], weights=[2, 1e9], prior=pf.Normal(0, 0.1))
+    assert (fit.params["p"], fit.se["p"]) == pytest.approx((2e-9, 2**0.5 * 1e-9), rel=1e-6, abs=0)
+
+
 def test_a_joint_prior_applies_by_name():
     y, cov = draw("gumbel", 20), np.array([[0.3, 0.2], [0.2, 0.5]])
     fit = pf.fit("gumbel", y, prior=pf.MultivariateNormal({"scale": 1.5, "loc": 4}, cov))

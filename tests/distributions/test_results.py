@@ -30,6 +30,7 @@ def test_curvature_intervals_stay_in_range():
     assert list(pf.fit("poisson", [2]).interval(0.9).loc["rate"]) == pytest.approx(
         2 * np.exp(np.array([-z, z]) / 2**0.5)
     )
+    assert list(pf.fit("normal", [0, 2]).interval(0.9).loc["mu"]) == pytest.approx([1 - z / 2**0.5, 1 + z / 2**0.5])
     assert "curvature" in fit.summary()
 
 

@@ -70,7 +70,7 @@ class Estimate:
     @cached_property
     def on_edge(self) -> Mask:
         """Which parameters lie on a boundary, or on a corner of their prior, where curvature means nothing."""
-        corners = np.array([*map(self.model.corner, self.model.names)])[:, None]
+        corners = self.model.corners
         is_free = np.isin(np.arange(len(self.theta)), self.model.free)[:, None]
         return np.asarray(
             is_free & ((self.theta == self.box[0]) | (self.theta == self.box[1]) | (self.theta == corners))

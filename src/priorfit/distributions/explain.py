@@ -124,7 +124,7 @@ def notes_on(inference: Inference, origin: Origin) -> list[str]:
 
 def _edge_note(estimate: Estimate, index: int) -> str:
     name, value = estimate.model.names[index], estimate.theta[index, 0]
-    if value == estimate.model.corner(name):
+    if value == estimate.model.corners[index, 0]:
         return f"{name} = {value:g} exactly, on the peak of its Laplace prior, with no standard error or Wald interval."
     limit = estimate.model.family.limit_name(name) if np.isinf(value) else ""
     becomes = limit and f" The fit is {limit}, since the data show no more spread or tail than that."

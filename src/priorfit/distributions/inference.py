@@ -13,7 +13,7 @@ from priorfit.distributions.conjugate import Proportions
 from priorfit.distributions.estimate import Estimate, quietly
 from priorfit.distributions.families.categorical import Tally
 from priorfit.distributions.pointwise import row_slopes
-from priorfit.distributions.search.region import Region, Status
+from priorfit.distributions.search.region import Chart, Region, Status
 from priorfit.distributions.search.stencil import covariance_root
 from priorfit.errors import InputError, unknown_name
 from priorfit.priors import Flat, Univariate
@@ -62,7 +62,7 @@ class Inference:
     def _smooth_box(self) -> tuple[Floats, Floats]:
         """Return the bounds between which the objective is smooth around the mode."""
         (lower, upper), theta = self.estimate.box, self.estimate.theta
-        corners = np.array([*map(self.model.corner, self.model.names)])[:, None]
+        corners = self.model.corners
         return np.fmax(lower, np.where(corners < theta, corners, lower)), np.fmin(
             upper, np.where(corners > theta, corners, upper)
         )
@@ -116,9 +116,9 @@ class Inference:
         """Go `reach` from the mode on the log scale of a positive parameter, or the logit scale of a probability."""
         ranges = np.array([self.model.family.parameters[name][:2] for name in self.model.free_names]).reshape(-1, 2)
         near_lower, near_upper = 1 / (self.theta - ranges[:, :1]), 1 / (ranges[:, 1:] - self.theta)
-        step = np.minimum(reach * (near_lower + near_upper), 700)
-        change = np.where(near_lower + near_upper > 0, np.expm1(step) / (near_lower + np.exp(step) * near_upper), reach)
-        return np.asarray(np.clip(self.theta + change, *(ends[self.model.free] for ends in self.estimate.box)))
+        chart = Chart(self.theta, list(range(len(reach))), near_lower, near_upper, near_lower + near_upper == 0, reach)
+        moved = chart.moved(np.minimum(reach / chart.jacobian, 700)[:, None])[:, 0]
+        return np.asarray(np.clip(moved, *(ends[self.model.free] for ends in self.estimate.box)))
 
     @property
     def interval_name(self) -> str:

@@ -66,10 +66,11 @@ class Model:
         lower, upper = support_of(self.priors[name]) if name in self.priors else (-math.inf, math.inf)
         return max(lower, allowed.lower), min(upper, allowed.upper)
 
-    def corner(self, name: Any) -> float:
-        """Return where the prior's density has a corner, or NaN."""
-        prior = self.priors.get(name)
-        return prior.loc if isinstance(prior, Laplace) else math.nan
+    @cached_property
+    def corners(self) -> Floats:
+        """Where each parameter's prior density has a corner, or NaN, with shape (parameters, 1)."""
+        priors = map(self.priors.get, self.names)
+        return np.array([[prior.loc if isinstance(prior, Laplace) else math.nan] for prior in priors])
 
     def log_prior(self, theta: Floats, indexes: list[int]) -> Any:
         """Return the log prior density of some parameters, up to a constant and without regard to bounds."""

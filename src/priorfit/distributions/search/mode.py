@@ -56,7 +56,7 @@ def _smooth_pieces(whole: Region) -> list[Region]:
     pieces = [whole]
     for index in whole.free:
         name = whole.model.names[index]
-        corner, (least, greatest) = whole.model.corner(name), whole.model.bounds(name)
+        corner, (least, greatest) = whole.model.corners[index, 0], whole.model.bounds(name)
         if least < corner < greatest:
             cut = np.arange(len(whole.lower))[:, None] == index
             below = [replace(p, upper=np.where(cut, np.minimum(p.upper, corner), p.upper)) for p in pieces]
@@ -125,7 +125,7 @@ def _highest(modes: list[Mode], whole: Region) -> Mode:
     chosen = (values + is_found * tie).argmax(axis=0)
     thetas = np.array([mode.theta for mode in modes])
     # A search that stopped on a prior's corner has only found the end of its piece.
-    corners = np.array([*map(whole.model.corner, whole.model.names)])[:, None]
+    corners = whole.model.corners
     lower_peaks = np.where(is_found & (values < top - 100 * tie) & ~(thetas == corners).any(axis=1), values, -np.inf)
     rival = thetas[lower_peaks.argmax(axis=0), :, np.arange(len(top))].T
     best = Mode.at(modes[0].theta)

@@ -79,8 +79,10 @@ class Region:
 
     def magnitude(self, value: Floats) -> Floats:
         """Return the size of the terms that add up to `value`, which sets its rounding error."""
-        size = np.abs(value) + self.likelihood.n
-        return np.asarray(size + sum(np.minimum(np.abs(rows.n), 1) for _, rows in self.likelihood.windows) + 1e-300)
+        n, windows = self.likelihood.n, self.likelihood.windows
+        # Logs of probabilities share a sign. Those of densities, or of a truncation, can cancel.
+        size = np.abs(value) + (np.minimum(n, 1) if self.model.family.support.discrete and not windows else n)
+        return np.asarray(size + sum(np.minimum(np.abs(rows.n), 1) for _, rows in windows) + 1e-300)
 
     def units(self, theta: Floats) -> Floats:
         """Return a marked change in each free parameter, whatever its bounds."""
