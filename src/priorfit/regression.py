@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from priorfit.likelihood.registry import choose_likelihood
-from priorfit.model.model import Model
+from priorfit.model.model import fitted
 from priorfit.model.training import prepare
 from priorfit.results.regression import RegressionFit
-from priorfit.solver.estimation import estimate
 
 
 def glm(
@@ -71,21 +70,4 @@ def glm(
     likelihood = choose_likelihood(family, link, known)
     first, second = formula if X is None else X, data if y is None else y
     with np.errstate(all="ignore"):
-        problem, groups, n, encoder, description, origin, notes = prepare(
-            first, second, likelihood.family, prior, intercept, given
-        )
-        mode, dispersion, resolved, more_notes = estimate(problem, likelihood, groups, n)
-    return RegressionFit(
-        Model(
-            description,
-            problem.layout,
-            encoder,
-            likelihood.known,
-            resolved,
-            mode,
-            dispersion,
-            n,
-            origin,
-            notes + more_notes,
-        )
-    )
+        return RegressionFit(fitted(prepare(first, second, likelihood, prior, intercept, given)))

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from regression.builders import sample, with_intercept
 
 import priorfit as pf
-from regression.builders import sample, with_intercept
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -101,7 +101,9 @@ priors = st.sampled_from([None, "weak"])
 
 
 @quick
-@given(st.sampled_from(TERMS), families, priors, st.tuples(units, units), st.tuples(origins, origins), st.integers(0, 9))
+@given(
+    st.sampled_from(TERMS), families, priors, st.tuples(units, units), st.tuples(origins, origins), st.integers(0, 9)
+)
 def test_formula_predictions_ignore_units_origins_and_orders(terms, family, prior, unit, origin, seed):
     data, rng = sample(family, rows=150, seed=seed), np.random.default_rng(seed)
     moved = data.assign(x=(data.x + origin[0]) * unit[0], z=(data.z + origin[1]) * unit[1])

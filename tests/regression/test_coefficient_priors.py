@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from regression.builders import FAMILIES, assert_is_mode, assert_same_fit, dense, ridge, sample, with_intercept
 
 import priorfit as pf
-from regression.builders import FAMILIES, assert_is_mode, assert_same_fit, dense, ridge, sample, with_intercept
 
 FORMULA = "y ~ x + z + g"
 A, B = pf.Normal(0.3, 0.05), pf.Normal(-0.1, 0.2)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from regression.builders import assert_is_mode, blamed, dense, ridge, sample, with_intercept
 from scipy import optimize, special
 
 import priorfit as pf
-from regression.builders import assert_is_mode, blamed, dense, ridge, sample, with_intercept
 
 SIZES = pytest.mark.parametrize("rows", [80, 30_000])
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from regression.builders import FAMILIES, LINKS, assert_is_mode, default_link, dense, ridge, sample
 from scipy import optimize, stats
 
 import priorfit as pf
-from regression.builders import FAMILIES, LINKS, assert_is_mode, default_link, dense, ridge, sample
 
 FORMULA = "y ~ x + z + g"
 PEERS = {

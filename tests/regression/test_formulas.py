@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from regression.builders import assert_is_mode, dense, ridge, sample
 
 import priorfit as pf
-from regression.builders import assert_is_mode, dense, ridge, sample
 
 FORMULAS = [
     *("1", "x", "0 + x", "x + z - 1", "g", "0 + g", "0 + g + h", "0 + x + g", "flag", "0 + flag", "flag * g", "k"),

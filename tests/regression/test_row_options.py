@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from regression.builders import BINARY, FAMILIES, assert_is_mode, assert_same_fit, dense, ridge, sample
 from scipy import special
 
 import priorfit as pf
-from regression.builders import BINARY, FAMILIES, assert_is_mode, assert_same_fit, dense, ridge, sample
 
 FORMULA = "y ~ x * g + z"
 
@@ -20,7 +20,10 @@ def weighted_and_repeated(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_weights_are_copies_of_a_row(family, prior):
     data, repeated = weighted_and_repeated(family)
-    fit, copies = pf.glm(FORMULA, data, family, weights="w", prior=prior), pf.glm(FORMULA, repeated, family, prior=prior)
+    fit, copies = (
+        pf.glm(FORMULA, data, family, weights="w", prior=prior),
+        pf.glm(FORMULA, repeated, family, prior=prior),
+    )
     assert_same_fit(fit, copies)
     for options in ({"kind": "HC1"}, {"kind": "HC3"}, {"cluster": "k"}):
         assert_allclose(fit.robust_se(**options), copies.robust_se(**options), rtol=1e-6)

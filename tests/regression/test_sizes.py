@@ -7,9 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
-
-import priorfit as pf
 from regression.builders import (
     FAMILIES,
     LINKS,
@@ -21,6 +18,9 @@ from regression.builders import (
     sample,
     with_intercept,
 )
+from scipy import special
+
+import priorfit as pf
 
 
 def tall(family, rows=24_000, columns=8):

@@ -94,7 +94,7 @@ def _totals(chunk: Chunk, codes: Integers, count: int, slopes: Floats) -> Any:
 
 
 def _cluster_codes(model: Model, cluster: Any) -> tuple[Integers, int]:
-    frame, length, kept = model.origin
+    frame, length, kept = model.training.origin
     name = cluster if isinstance(cluster, str) else "cluster"
     if isinstance(cluster, str):
         if frame is None:

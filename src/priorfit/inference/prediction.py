@@ -33,11 +33,15 @@ class NewRows(NamedTuple):
 def read_new_rows(model: Model, data: Any, given: Mapping[str, Any]) -> NewRows:
     """Encode new data, with the `exposure` and `offset` that are given or that the model finds in it by name."""
     named = {role: name for role, name in model.description.options.items() if role in ("exposure", "offset")}
-    wanted = [*model.encoder.columns, *filter(None, named.values())] if isinstance(data, str | os.PathLike) else None
+    wanted = (
+        [*model.training.encoder.columns, *filter(None, named.values())]
+        if isinstance(data, str | os.PathLike)
+        else None
+    )
     frame = as_frame(data, wanted or ()) if wanted is not None or is_frame(data) else None
     inputs.check_options(given, model.family)
     inputs.refuse_misaligned(data, *given.values())
-    design, kept, length = model.encoder.encode(data if frame is None else frame)
+    design, kept, length = model.training.encoder.encode(data if frame is None else frame)
     values = {}
     for role in {**named, **given}:
         source = given.get(role, named.get(role))
@@ -58,7 +62,10 @@ def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
     if data is None:
         if given:
             raise InputError(f"{next(iter(given))}= needs the new data to go with it.")
-        new, coef = NewRows(model.rows(current=True), model.origin.kept, model.origin.length), model.mode.coef
+        new, coef = (
+            NewRows(model.rows(current=True), model.training.origin.kept, model.training.origin.length),
+            model.mode.coef,
+        )
     else:
         new, coef = read_new_rows(model, data, given), model.mode.basis.unwhitened(model.mode.coef)
 

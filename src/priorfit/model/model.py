@@ -6,31 +6,42 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from priorfit.arrays import Floats
-from priorfit.design.encoders import Encoder
 from priorfit.design.layout import Layout
 from priorfit.design.rows import Rows
 from priorfit.errors import InputError
 from priorfit.likelihood.family import Family
-from priorfit.model.training import Description, Origin
+from priorfit.model.training import Description, Training
 from priorfit.objective.assignment import Group
 from priorfit.objective.loss import Loss
 from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.estimation import estimate
 from priorfit.solver.mode import Mode
 from priorfit.solver.refinement import reported_mode
 
 
 @dataclass(frozen=True)
 class Model:
-    description: Description
-    layout: Layout
-    encoder: Encoder
-    known: Mapping[str, float]
-    groups: Sequence[Group]
+    training: Training
+    groups: Sequence[Group]  # the priors in force, with every scale a number
     mode: Mode
     dispersion: float
-    n: float
-    origin: Origin
     notes: Sequence[str]
+
+    @property
+    def description(self) -> Description:
+        return self.training.description
+
+    @property
+    def layout(self) -> Layout:
+        return self.training.problem.layout
+
+    @property
+    def known(self) -> Mapping[str, float]:
+        return self.training.likelihood.known
+
+    @property
+    def n(self) -> float:
+        return self.training.n
 
     @property
     def family(self) -> Family:
@@ -74,3 +85,8 @@ class Model:
             if not math.isclose(now, then.value, rel_tol=1e-11):
                 raise InputError("The data has changed since this model was fitted. Fit it again, or fit a copy.")
         return loss.rows
+
+
+def fitted(training: Training) -> Model:
+    mode, dispersion, groups, notes = estimate(training.problem, training.likelihood, training.groups, training.n)
+    return Model(training, groups, mode, dispersion, training.notes + notes)

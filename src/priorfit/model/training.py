@@ -17,7 +17,7 @@ from priorfit.design.encoders import Encoder
 from priorfit.design.predictors import MatrixPredictors, Predictors
 from priorfit.design.rows import Rows
 from priorfit.errors import InputError, counted
-from priorfit.likelihood.family import Family
+from priorfit.likelihood.registry import Likelihood
 from priorfit.model import inputs
 from priorfit.objective.assignment import Group, assign_priors
 from priorfit.objective.resolution import free_columns
@@ -45,7 +45,8 @@ class Origin(NamedTuple):
 
 class Training(NamedTuple):
     problem: Problem
-    groups: list[Group]
+    likelihood: Likelihood
+    groups: list[Group]  # the priors as they were stated
     n: float
     encoder: Encoder
     description: Description
@@ -62,8 +63,11 @@ class _Source(NamedTuple):
     response_expression: ast.expr | None
 
 
-def prepare(first: Any, second: Any, family: Family, prior: Any, intercept: bool, given: Mapping[str, Any]) -> Training:
+def prepare(
+    first: Any, second: Any, likelihood: Likelihood, prior: Any, intercept: bool, given: Mapping[str, Any]
+) -> Training:
     """`first` and `second` are a formula and its data, or X and y. `given` holds the per-row options."""
+    family = likelihood.family
     inputs.check_options(given, family)
     inputs.refuse_misaligned(first, second, *given.values())
     named = {role: value if isinstance(value, str) else None for role, value in given.items()}
@@ -103,7 +107,9 @@ def prepare(first: Any, second: Any, family: Family, prior: Any, intercept: bool
         source.formula, name, None if "trials" in given else event, named, predictors.base_levels()
     )
     notes = [*(frame.notes if frame else ()), *notes, *predictors.notes()]
-    return Training(problem, groups, n, built.encoder, description, Origin(frame, predictors.length, kept), notes)
+    return Training(
+        problem, likelihood, groups, n, built.encoder, description, Origin(frame, predictors.length, kept), notes
+    )
 
 
 def _from_formula(formula: str, data: Any, intercept: bool, options: list[str]) -> _Source:

@@ -2,135 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from priorfit.arrays import Floats
 from priorfit.display.regression import regression_page
 from priorfit.display.summary import Summary
-from priorfit.inference import covariance, prediction, scores
-from priorfit.inference.intervals import intervals
-from priorfit.model.model import Model
-from priorfit.model.priors_in_force import PriorsInForce
-from priorfit.priors import Prior
-from priorfit.results.labelled import labelled_frame, labelled_series
+from priorfit.results.checks import Checks
+from priorfit.results.estimates import quiet
+from priorfit.results.labelled import labelled_frame
+from priorfit.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_quiet = np.errstate(all="ignore")
 
-
-class RegressionFit:
+class RegressionFit(Uncertainty, Checks):
     """The result of `glm`. It is immutable, and computes what costs more than the fit on first use."""
-
-    _model: Model
-
-    def __init__(self, model: Model) -> None:
-        self.__dict__["_model"] = model
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("A fit is immutable.")
-
-    def __repr__(self) -> str:
-        model = self._model
-        subject = repr(model.description.formula) if model.description.formula else f"{model.layout.width} columns"
-        return f"<RegressionFit: {self.family}, {subject}, n = {self.n:,.10g}. See .summary()>"
-
-    @property
-    def family(self) -> str:
-        return self._model.family.name
-
-    @property
-    def link(self) -> str:
-        return self._model.family.link.name
-
-    @property
-    def params(self) -> pd.Series:
-        """The mode."""
-        return labelled_series(self._model.coefficients, self._model.layout.names, "estimate")
-
-    @property
-    def se(self) -> pd.Series:
-        """Standard errors, from the expected information plus the prior's curvature."""
-        return labelled_series(self._se, self._model.layout.names, "se")
-
-    @property
-    @_quiet
-    def cov(self) -> pd.DataFrame:
-        names = self._model.layout.names
-        return labelled_frame(covariance.covariance(self._model), names, names)
-
-    @property
-    def aux(self) -> dict[str, float]:
-        """The family's other parameters: `sigma`, `dispersion`, `theta` or `power`."""
-        return self._model.aux
-
-    @cached_property
-    def prior(self) -> Mapping[str, Prior]:
-        """Each column's prior, in the column's own units."""
-        return PriorsInForce(self._model.groups, self._model.layout)
-
-    @property
-    def n(self) -> float:
-        """The number of rows used, with `weights` counted as copies."""
-        return self._model.n
-
-    @property
-    def notes(self) -> list[str]:
-        """Sentences on what is particular about this fit."""
-        return list(self._model.notes)
-
-    @property
-    def deviance(self) -> float:
-        return self._model.mode.deviance
-
-    @cached_property
-    @_quiet
-    def null_deviance(self) -> float:
-        return scores.null_deviance(self._model)
-
-    @cached_property
-    @_quiet
-    def loglik(self) -> float:
-        """The log likelihood at the mode, without the prior. It is NaN for a quasi family."""
-        return scores.log_likelihood(self._model)
-
-    @property
-    @_quiet
-    def edf(self) -> float:
-        """The effective number of coefficients: all of them, less what the prior decides."""
-        return self._model.edf
-
-    @property
-    @_quiet
-    def aic(self) -> float:
-        return 2 * scores.parameter_count(self._model) - 2 * self.loglik
-
-    @_quiet
-    def robust_se(self, kind: str = "HC1", cluster: Any = None) -> pd.Series:
-        """Return sandwich standard errors of kind `"HC0"` to `"HC3"`. `cluster` is an array or a column's name."""
-        errors = covariance.robust_standard_errors(self._model, kind, cluster)
-        return labelled_series(errors, self._model.layout.names, "se")
-
-    @_quiet
-    def predict(self, new: Any = None, *, exposure: Any = None, offset: Any = None) -> Floats:
-        """Return the mean response (a probability, in a binomial model) of each row of `new`, or of the training data.
-
-        Columns are matched by name, and so are an exposure and an offset unless they are given here. A row with a
-        missing value gets NaN.
-        """
-        given = {role: value for role, value in (("exposure", exposure), ("offset", offset)) if value is not None}
-        return prediction.predict(self._model, new, given)
-
-    @_quiet
-    def interval(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
-        """Return `lower` and `upper` for each coefficient. `method="wald"` is the estimate plus or minus z times se."""
-        lower, upper, _ = intervals(self._model, self._se, level, method)
-        return labelled_frame(np.column_stack([lower, upper]), self._model.layout.names, ("lower", "upper"))
 
     def table(self, exp: bool = False) -> pd.DataFrame:
         """Return `estimate`, `se`, `lower` and `upper`. `exp` gives odds or rate ratios, with a delta-method se."""
@@ -143,15 +32,10 @@ class RegressionFit:
         numbers = {name: getattr(self, name) for name in ("deviance", "null_deviance", "loglik", "aic", "edf")}
         return Summary(regression_page(self._model, columns, numbers, self.prior, method, exp))
 
-    @cached_property
-    @_quiet
-    def _se(self) -> Floats:
-        return covariance.standard_errors(self._model)
-
-    @_quiet
+    @quiet
     def _columns(self, exp: bool) -> tuple[dict[str, Floats], str]:
         estimate, se = self._model.coefficients, self._se
-        lower, upper, method = intervals(self._model, se, 0.95, "auto")
+        lower, upper, method = self._intervals(0.95, "auto")
         if exp:
             estimate, se, lower, upper = np.exp(estimate), np.exp(estimate) * se, np.exp(lower), np.exp(upper)
         return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}, method
