@@ -23,6 +23,7 @@ from priorfit.priors.penalties import from_penalty, to_penalty
 
 if TYPE_CHECKING:
     from priorfit.comparison import compare
+    from priorfit.data.files import read
     from priorfit.fitting import fit
     from priorfit.regression import glm
     from priorfit.results.distribution import DistributionFit, GroupedFit
@@ -54,6 +55,7 @@ __all__ = [
     "fit",
     "from_penalty",
     "glm",
+    "read",
     "to_penalty",
 ]
 
@@ -65,6 +67,7 @@ _LAZY = {
     "compare": "priorfit.comparison",
     "fit": "priorfit.fitting",
     "glm": "priorfit.regression",
+    "read": "priorfit.data.files",
 }
 
 if not TYPE_CHECKING:

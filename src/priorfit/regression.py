@@ -35,7 +35,7 @@ def glm(
     Parameters
     ----------
     formula, data
-        A formula such as `"y ~ x * g"`, and a pandas or Polars frame, an Arrow table, a dict of columns or a file's path.
+        A formula such as `"y ~ x * g"`, and a pandas or Polars frame, an Arrow table, a dict of columns or a path.
     X, y
         An array or a frame of shape (rows, columns), and a response of shape (rows,). Array columns are `x0`, `x1`, ...
     family
@@ -50,9 +50,9 @@ def glm(
     known
         Fixes `sigma`, `dispersion`, `theta` or `power`.
     weights, precision, trials, exposure, offset
-        Each a column's name, an array of shape (rows,) or a number. `weights` count copies of a row, `precision` divides
-        its variance, `trials` makes the response a count of successes, `exposure` multiplies the mean, and `offset` adds
-        to the linear predictor.
+        Each a column's name, an array of shape (rows,) or a number. `weights` count copies of a row, `precision`
+        divides its variance, `trials` makes the response a count of successes, `exposure` multiplies the mean, and
+        `offset` adds to the linear predictor.
     intercept
         Whether to add an intercept to `X`.
 

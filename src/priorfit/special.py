@@ -20,18 +20,21 @@ def log_gamma_remainder(x: ArrayLike) -> Floats:
     x = np.asarray(x, dtype=float)
     direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - 0.5 * np.log(2 * np.pi)
     series = polyval(x**-2, _BERNOULLI_NUMBERS / (_ORDERS * (_ORDERS - 1))) / x
-    return np.where(x < _SERIES_FROM, direct, series)
+    remainder: Floats = np.where(x < _SERIES_FROM, direct, series)
+    return remainder
 
 
 def digamma_remainder(x: ArrayLike) -> Floats:
     """Return `digamma(x) - log(x)`."""
     x = np.asarray(x, dtype=float)
     series = -0.5 / x - polyval(x**-2, _BERNOULLI_NUMBERS / _ORDERS) / x**2
-    return np.where(x < _SERIES_FROM, special.digamma(x) - np.log(x), series)
+    remainder: Floats = np.where(x < _SERIES_FROM, special.digamma(x) - np.log(x), series)
+    return remainder
 
 
 def trigamma_remainder(x: ArrayLike) -> Floats:
     """Return `trigamma(x) - 1 / x`."""
     x = np.asarray(x, dtype=float)
     series = 0.5 / x**2 + polyval(x**-2, _BERNOULLI_NUMBERS) / x**3
-    return np.where(x < _SERIES_FROM, special.zeta(2, x) - 1 / x, series)
+    remainder: Floats = np.where(x < _SERIES_FROM, special.zeta(2, x) - 1 / x, series)
+    return remainder

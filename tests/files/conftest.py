@@ -1,7 +1,7 @@
 import pytest
 
+import priorfit as pf
 from priorfit.data.columns import Factor
-from priorfit.data.files import read_table
 from priorfit.data.reading import delimited
 
 
@@ -14,7 +14,7 @@ def read(request, tmp_path, monkeypatch):
     def read(content, name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, **options)
+        return pf.read(path, **options)
 
     return read
 

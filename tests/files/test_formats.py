@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import priorfit as pf
 from priorfit.data.columns import is_days
-from priorfit.data.files import read_table
 from priorfit.data.frames import as_frame
 from priorfit.errors import InputError
 
@@ -28,9 +28,9 @@ def test_workbook(tmp_path, values):
     assert [values(frame[name]) for name in ("x", "day", "ok")] == [[1.234, None], [2, 4], [True, False]]
     with pytest.raises(InputError, match="'<5' in row 5"):
         frame["dose"]
-    assert read_table(path, sheet=2).names == ("x", "day", "ok", "dose")
+    assert pf.read(path, sheet=2).names == ("x", "day", "ok", "dose")
     with pytest.raises(InputError, match="Did you mean 'Data'"):
-        read_table(path, sheet="Dta")
+        pf.read(path, sheet="Dta")
 
 
 def test_parquet_keeps_its_types(tmp_path, values):
@@ -45,7 +45,7 @@ def test_parquet_keeps_its_types(tmp_path, values):
         "tags": [[1], [2]],
     }
     pq.write_table(pa.table(columns), path := tmp_path / "it's [1].parquet")
-    frame = read_table(path)
+    frame = pf.read(path)
     expected = columns | {"id": [str(2**53), str(2**53 + 1)], "day": [2, None]}
     del expected["tags"]
     assert {name: values(frame[name]) for name in expected} == expected
@@ -58,18 +58,18 @@ def test_glob_joins_files_by_column_name(tmp_path, values):
     (tmp_path / "a.csv").write_text("g,x,z\nb,1,1\n")
     (tmp_path / "b.csv").write_text("g,x,z\n")
     (tmp_path / "c.csv").write_text("x,g,z\n2.5,a,2\n3,b,oops\n")
-    frame = read_table(tmp_path / "*.csv")
+    frame = pf.read(tmp_path / "*.csv")
     assert (values(frame["g"]), values(frame["x"])) == (["b", "a", "b"], [1, 2.5, 3])
     with pytest.raises(InputError, match=r"line 3 of .*c\.csv"):
         frame["z"]
     (tmp_path / "d.csv").write_text("g,x,w\na,1,1\n")
     with pytest.raises(InputError, match=r"d\.csv and .* differ in their columns: w and z"):
-        read_table(tmp_path / "*.csv")
+        pf.read(tmp_path / "*.csv")
 
 
 def test_standard_input(monkeypatch, values):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"x,y\n1,2\n")))
-    assert values(read_table("-", wanted="x")["y"]) == [2]
+    assert values(pf.read("-", wanted="x")["y"]) == [2]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -101,9 +101,9 @@ def test_a_damaged_file_is_named_in_one_line(read, name, content):
 def test_only_existing_local_files_are_read(tmp_path):
     for name, message in [("no.csv", "no.csv: No such file"), ("*.csv", "No file matches"), ("", "is a folder")]:
         with pytest.raises(InputError, match=message):
-            read_table(tmp_path / name)
+            pf.read(tmp_path / name)
     with pytest.raises(InputError, match="only local files"):
-        read_table(f"file://{tmp_path}/no.csv")
+        pf.read(f"file://{tmp_path}/no.csv")
 
 
 def test_a_file_that_changes_between_columns_is_refused(read, tmp_path):
@@ -116,7 +116,7 @@ def test_a_file_that_changes_between_columns_is_refused(read, tmp_path):
 def test_parquet_is_read_without_arrow_or_polars(tmp_path):
     pq.write_table(pa.table({"x": [1.5], "g": ["a"]}), path := tmp_path / "data.parquet")
     script = (
-        "import sys; sys.modules.update(pyarrow=None, polars=None); from priorfit.data.files import read_table;"
-        "frame = read_table(sys.argv[1]); print(frame['x'][0], *frame['g'].levels)"
+        "import sys; sys.modules.update(pyarrow=None, polars=None); import priorfit as pf;"
+        "frame = pf.read(sys.argv[1]); print(frame['x'][0], *frame['g'].levels)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "1.5 a\n"

@@ -76,8 +76,14 @@ def test_a_response_with_a_huge_mean(prior):
 @pytest.mark.parametrize("prior", [None, "weak"])
 @pytest.mark.parametrize(
     ("family", "link"),
-    [("gaussian", "identity"), ("gaussian", "log"), ("gamma", "inverse"), ("inverse_gaussian", "log")]
-    + [("tweedie", "log"), ("quasipoisson", "sqrt")],
+    [
+        ("gaussian", "identity"),
+        ("gaussian", "log"),
+        ("gamma", "inverse"),
+        ("inverse_gaussian", "log"),
+        ("tweedie", "log"),
+        ("quasipoisson", "sqrt"),
+    ],
 )
 def test_predictions_follow_the_units_of_the_response(family, link, prior, unit):
     data = sample(family, link)

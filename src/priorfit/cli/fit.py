@@ -58,7 +58,7 @@ def run(
     """Fit a distribution to a column of a file, or rank several."""
     from priorfit.comparison import compare
     from priorfit.data.columns import looks_numeric
-    from priorfit.data.files import read_table
+    from priorfit.data.files import read
     from priorfit.display.distribution import quantile_summary, ranking_summary
     from priorfit.fitting import fit
 
@@ -71,7 +71,7 @@ def run(
     wanted = [name for name in (*by_row.values(), *ranges.values(), *limits) if name and not looks_numeric(name)]
     if "categorical" in names:  # so that --levels and --known name the levels as the file spells them
         reading["text"] = [*reading.get("text", ()), column]
-    data = read_table(file, wanted=[column, *wanted], **reading)
+    data = read(file, wanted=[column, *wanted], **reading)
 
     def values(text: str | None) -> Any:
         return text and (float(text) if text not in data and looks_numeric(text) else data[text])

@@ -47,13 +47,13 @@ def run(
     reading: dict[str, Any],
 ) -> None:
     """Fit a linear or generalized linear model to a file."""
-    from priorfit.data.files import read_table
+    from priorfit.data.files import read
     from priorfit.model.training import expected_columns
     from priorfit.regression import glm
 
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
     settings: dict[str, Any] = {"link": link, "prior": options.parse_priors(prior), "known": options.parse_known(known)}
-    data = read_table(file, wanted=[*expected_columns(formula), *filter(None, by_row.values())], **reading)
+    data = read(file, wanted=[*expected_columns(formula), *filter(None, by_row.values())], **reading)
     fit = glm(formula, data, family, **settings, **by_row)  # type: ignore[arg-type]
     if not as_json:
         print(fit.summary(exp=exp))

@@ -23,7 +23,7 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command, which gets those that were given as one dict, `reading`, for `read_table`."""
+    """Add the options to a command, which gets those that were given as one dict, `reading`, for `pf.read`."""
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:

@@ -137,7 +137,8 @@ def require_length(column: Column, name: str, length: int, other: str) -> None:
 
 def _as_array(values: Any, name: str) -> Array:
     if np.ma.isMaskedArray(values):
-        return np.where(np.ma.getmaskarray(values), np.nan if values.dtype.kind in "fiub" else None, values.data)
+        blank: Any = np.nan if values.dtype.kind in "fiub" else None
+        return np.where(np.ma.getmaskarray(values), blank, values.data)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -12,7 +12,7 @@ from priorfit.data.reading.source import Source
 from priorfit.data.reading.table import FileFrame
 
 
-def read_table(
+def read(
     path: str | os.PathLike[str],
     *,
     wanted: str | Iterable[str] = (),

@@ -80,9 +80,9 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
     if isinstance(data, Frame):
         return data
     if isinstance(data, str | os.PathLike):
-        from priorfit.data.files import read_table
+        from priorfit.data.files import read
 
-        return read_table(data, wanted=wanted)
+        return read(data, wanted=wanted)
     if isinstance(data, Mapping):
         # A lone value is one row, as in predict({"age": 60}).
         columns = {name: [values] if np.isscalar(values) else values for name, values in data.items()}

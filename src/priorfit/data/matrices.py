@@ -18,7 +18,7 @@ class Scan(NamedTuple):
 def as_matrix(data: Any, width: int | None = None) -> Array:
     """Read rows by columns of numbers. A flat array is one column, or one row of a model of that `width`."""
     try:
-        matrix = data.astype(float).filled(np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+        matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else np.asarray(data)
     except ValueError:
         raise InputError("X must have the same number of values in every row.") from None
     if matrix.ndim == 1:
@@ -28,7 +28,7 @@ def as_matrix(data: Any, width: int | None = None) -> Array:
     if width is not None and matrix.shape[1] != width:
         raise InputError(f"The model was fitted to {width} columns, but the new data has {matrix.shape[1]}.")
     if matrix.dtype.kind in "fiub":
-        return matrix
+        return np.asarray(matrix)
     return np.column_stack([as_numbers(column, f"x{position}") for position, column in enumerate(matrix.T)])
 
 
@@ -43,7 +43,7 @@ def scan_matrix(matrix: Array) -> Scan:
         if (infinite := np.isinf(block)).any():
             column = int(infinite[infinite.any(axis=1).argmax()].argmax())
             require(~np.isinf(matrix[:, column]), f"x{column}", matrix[:, column], "be finite")
-        return sums, np.isnan(block).any(axis=1)
+        return sums, np.asarray(np.isnan(block).any(axis=1))
 
     if matrix.size <= 500_000:
         sums, missing = scan(slice(None))

@@ -16,7 +16,8 @@ def accurate_product(left: Floats, right: Floats) -> Floats:
     bits = (52 - len(units).bit_length()) // 2
     left_high = _leading(left, 1.0, bits)
     right_high = _leading(right, _power_of_two_above(np.abs(right).max(axis=0)), bits)
-    return left_high @ right_high + (left_high @ (right - right_high) + (left - left_high) @ right)
+    product: Floats = left_high @ right_high + (left_high @ (right - right_high) + (left - left_high) @ right)
+    return product
 
 
 def _power_of_two_above(values: Floats) -> Floats:

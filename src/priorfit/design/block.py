@@ -55,7 +55,7 @@ class Block:
 
 
 class BorrowedBlock(Block):
-    """Rows of the user's own array. The intercept and the centring are applied to the products, so nothing is copied."""
+    """Rows of the user's own array. The intercept and the centring apply to the products, so nothing is copied."""
 
     __slots__ = ("_centre",)
 

@@ -125,8 +125,8 @@ class TermDesign(Design):
         if all(term.value == (1, ()) for term in self.coded):
             return positions, None
         values = np.empty(positions.shape)
-        for term, out in zip(self.coded, values, strict=True):
-            term.value.fill(rows, out)
+        for index, term in enumerate(self.coded):
+            term.value.fill(rows, values[index])
         return positions, values
 
     def sparse_part(self, rows: slice) -> Sparse | None:

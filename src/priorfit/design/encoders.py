@@ -103,7 +103,8 @@ class TermEncoder(Encoder):
         return TermDesign(Shape(values.length, len(dense), start, levels, len(coded)), dense, coded)
 
     def _tables(self, piece: Piece, values: Values, start: int) -> tuple[tuple[Integers, Integers], ...]:
-        tables, stride = [], 1
+        tables: list[tuple[Integers, Integers]] = []
+        stride = 1
         for text, reduced in reversed(piece.factors):
             coding = self.variables.codings[text]
             table = np.arange(len(coding.levels), dtype=np.int32)

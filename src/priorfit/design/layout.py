@@ -77,8 +77,9 @@ class Basis:
     @cached_property
     def matrix(self) -> Floats | Sparse:
         """The same map as a matrix, which is sparse if it is large."""
-        diagonal = np.arange(self.width)
-        rows, columns, values = diagonal, diagonal, np.ones(self.width)
+        diagonal: Integers = np.arange(self.width)
+        ones: Floats = np.ones(self.width)
+        rows, columns, values = diagonal, diagonal, ones
         if self.expansion is not None:
             rows, columns, values = map(np.concatenate, zip((rows, columns, values), self.expansion, strict=True))
         if self.order is not None:

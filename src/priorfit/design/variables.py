@@ -86,7 +86,7 @@ class Variables:
         def read_codes(item: tuple[str, Categorical]) -> None:
             self._read_codes(*item, values, rows)
 
-        map_items(read_codes, categorical) if length > 50_000 else [read_codes(item) for item in categorical]
+        list(map_items(read_codes, categorical) if length > 50_000 else map(read_codes, categorical))
         return values
 
     def _read_codes(self, text: str, value: Categorical, values: Values, rows: Integers | None) -> None:

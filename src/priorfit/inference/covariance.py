@@ -42,7 +42,7 @@ def covariance(model: Model) -> Floats:
         )
     matrix = model.mode.basis.matrix
     cov = np.asarray(matrix @ model.factor.solve(as_dense(matrix.T)))
-    return (cov + cov.T) * (model.dispersion / 2)
+    return np.asarray((cov + cov.T) * (model.dispersion / 2))
 
 
 def robust_standard_errors(model: Model, kind: str, cluster: Any) -> Floats:
@@ -83,7 +83,8 @@ def robust_standard_errors(model: Model, kind: str, cluster: Any) -> Floats:
 
     matrix, sizes = _unit_rows(model)
     variances = [spread(factor.solve(as_dense(matrix[part].T))) for part in slices(len(sizes), 256)]
-    return sizes * np.sqrt(np.maximum(np.concatenate(variances), 0) * (correction if kind == "HC1" else 1))
+    errors: Floats = sizes * np.sqrt(np.maximum(np.concatenate(variances), 0) * (correction if kind == "HC1" else 1))
+    return errors
 
 
 def _totals(chunk: Chunk, codes: Integers, count: int, slopes: Floats) -> Any:

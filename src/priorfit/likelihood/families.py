@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
@@ -66,7 +67,8 @@ class Binomial(Family):
         if rows.trials is None:
             return np.zeros(len(rows.y))
         successes = np.rint(rows.y * rows.trials)
-        return _poisson_peak(successes) + _poisson_peak(rows.trials - successes) - _poisson_peak(rows.trials)
+        peak: Floats = _poisson_peak(successes) + _poisson_peak(rows.trials - successes) - _poisson_peak(rows.trials)
+        return peak
 
     def open_side(self, y: Floats) -> Integers:
         return np.where(y >= 1, self.link.toward_one, super().open_side(y))
@@ -155,7 +157,8 @@ class NegativeBinomial(Poisson):
         if self.theta == math.inf:
             return _poisson_peak(rows.y)
         remainders = log_gamma_remainder(rows.y + self.theta) - log_gamma_remainder(self.theta)
-        return _poisson_peak(rows.y) + remainders - 0.5 * np.log1p(rows.y / self.theta)
+        peak: Floats = _poisson_peak(rows.y) + remainders - 0.5 * np.log1p(rows.y / self.theta)
+        return peak
 
 
 @dataclass(frozen=True)
@@ -163,7 +166,8 @@ class Tweedie(PositiveMean):
     """The variance is `dispersion * mean ** power`."""
 
     power: float = 1.5
-    name, dispersion_name, shape_name = "tweedie", "dispersion", "power"
+    name, dispersion_name = "tweedie", "dispersion"
+    shape_name: ClassVar[str | None] = "power"
 
     def __post_init__(self) -> None:
         if not 1 <= self.power < math.inf:

@@ -63,11 +63,13 @@ class Family(ABC):
             loss = loss * rows.trials
         precision = 1.0 if rows.precision is None else rows.precision
         if self.dispersion_name is None:
-            return precision * (self.saturated(rows, 1.0) - loss)
+            loglik: Floats = precision * (self.saturated(rows, 1.0) - loss)
+            return loglik
         return self.saturated(rows, dispersion / precision) - loss * precision / dispersion
 
     def pearson(self, rows: Observations, eta: Floats) -> Floats:
         """Return each row's unweighted `(y - mean)^2 / variance`."""
         _, slope, expected = self.terms(rows, eta, Curvature.EXPECTED)
         assert expected is not None
-        return np.divide(slope * slope, expected, out=np.zeros_like(slope), where=expected > 0)
+        squares: Floats = np.divide(slope * slope, expected, out=np.zeros_like(slope), where=expected > 0)
+        return squares

@@ -141,7 +141,8 @@ class Logit(ProbabilityLink):
     name = "logit"
 
     def predictor(self, mean: Floats) -> Floats:
-        return np.log(mean / (1 - mean))
+        log_odds: Floats = np.log(mean / (1 - mean))
+        return log_odds
 
     def mean(self, eta: Floats) -> Floats:
         return np.asarray(special.expit(eta))

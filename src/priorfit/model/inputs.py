@@ -117,7 +117,7 @@ def offset_and_exposure(
 
 
 def refuse_misaligned(*given: Any) -> None:
-    """Rows pair up by position, which is surely a slip if two pandas objects hold the same labels in different orders."""
+    """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
     indexes = [values.index for values in given if hasattr(values, "iloc")]
     for index in indexes[1:]:
         if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():

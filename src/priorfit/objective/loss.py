@@ -65,7 +65,7 @@ class Loss:
                 gradient = part if gradient is None else gradient + part
                 if gram is not None and bend is not None:
                     gram.add(chunk.x, observed.weighted(bend))
-            return Local(value, gradient, gram and gram.result())
+            return Local(value, gradient, None if gram is None else gram.result())
 
         local = reduce(add, self.rows.map(on_run))
         self.witness = coef, local

@@ -41,7 +41,7 @@ class Penalty:
         value = 0.0
         if self.tightness is not None:
             pull = self.tightness * (coef - self.centre)
-            value += pull @ pull
+            value += float(pull @ pull)
         if self.joint is not None:
             pull = self.joint @ coef[: self.joint.shape[1]] - self.target
             value += pull @ pull

@@ -58,7 +58,8 @@ class Normal(LocationScale):
         return stats.norm(self.loc, self.scale)
 
     def _standard_logpdf(self, z: Floats) -> Floats:
-        return -0.5 * (z * z + math.log(2 * math.pi))
+        logpdf: Floats = -0.5 * (z * z + math.log(2 * math.pi))
+        return logpdf
 
     def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]:
         return -z, np.full_like(z, -1.0)
@@ -102,7 +103,8 @@ class StudentT(LocationScale):
 
     def _standard_logpdf(self, z: Floats) -> Floats:
         constant = math.lgamma((self.df + 1) / 2) - math.lgamma(self.df / 2) - 0.5 * math.log(math.pi * self.df)
-        return constant - (self.df + 1) / 2 * np.log1p(z * z / self.df)
+        logpdf: Floats = constant - (self.df + 1) / 2 * np.log1p(z * z / self.df)
+        return logpdf
 
     def _standard_derivatives(self, z: Floats) -> tuple[Floats, Floats]:
         pull = (self.df + 1) / (self.df + z * z)

@@ -1,1 +1,1 @@
-"""One damped Newton loop, and what surrounds it: starts, conditioning, the tests for no estimate, nuisance parameters."""
+"""One damped Newton loop, and what surrounds it: starts, conditioning, tests for no estimate, nuisance parameters."""

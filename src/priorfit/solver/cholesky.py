@@ -1,4 +1,4 @@
-"""The factorised curvature: solves, variances and the log determinant, at a cost linear in the widest factor's levels."""
+"""The factorised curvature: solves, variances and log determinant, at a cost linear in the widest factor's levels."""
 
 from typing import Any
 

@@ -135,8 +135,8 @@ def _notes(fit: Dispersed, likelihood: Likelihood) -> list[str]:
     family, notes = fit.mode.loss.family, []
     if fit.is_exact_fit:
         notes.append(
-            f"The model fits these rows exactly, so {family.dispersion_name} stops at its floor and the intervals leave "
-            "out the noise."
+            f"The model fits these rows exactly, so {family.dispersion_name} stops at its floor and the intervals "
+            "leave out the noise."
         )
     if math.isnan(fit.dispersion):
         notes.append(

@@ -24,4 +24,5 @@ def reported_mode(mode: Mode) -> Floats:
         return chunk.x.transposed_times(observed.weighted(miss[:, 0]))
 
     step = -mode.factor.solve(mode.penalty.plus_gradient(rows.sum(gradient), mode.coef))
-    return accurate_product(matrix, mode.coef[:, None])[:, 0] + matrix @ step
+    refined: Floats = accurate_product(matrix, mode.coef[:, None])[:, 0] + matrix @ step
+    return refined

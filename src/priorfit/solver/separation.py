@@ -1,7 +1,7 @@
 """The exact test for a likelihood that keeps rising along some direction. It runs only on a fit that looks that way.
 
-Such a direction leaves the eta of every ordinary row alone, and moves rows with an extreme response (no event, say) only
-toward that extreme. The fit so far says which rows those can be; a linear program then settles it.
+Such a direction leaves the eta of every ordinary row alone, and moves rows with an extreme response (no event, say)
+only toward that extreme. The fit so far says which rows those can be; a linear program then settles it.
 """
 
 from collections.abc import Callable
@@ -60,7 +60,8 @@ def _extreme_side(problem: Problem, family: Family, coef: Floats) -> Callable[[C
 
     def side(chunk: Chunk) -> Floats:
         slope = family.terms(chunk.observed, chunk.predictor(coef), Curvature.NONE)[1]
-        return family.open_side(chunk.observed.y) * (np.abs(slope) < 1e-3 * usual) * 1.0
+        sides: Floats = family.open_side(chunk.observed.y) * (np.abs(slope) < 1e-3 * usual) * 1.0
+        return sides
 
     return side
 

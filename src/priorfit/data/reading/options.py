@@ -7,7 +7,7 @@ from priorfit.errors import InputError
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read_table`, which describes them."""
+    """The arguments of `read`, which describes them."""
 
     wanted: tuple[str, ...] = ()
     separator: str | None = None
