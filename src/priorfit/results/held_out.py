@@ -1,10 +1,70 @@
-"""What a fit hands to `pf.compare`."""
+"""Leave-one-out results: what `loo()` returns, and what a fit hands to `pf.compare`."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorfit.arrays import Array, Floats
+from priorfit.arrays import Array, Floats, Integers
+from priorfit.display.summary import Page, Summary, number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut:
+    """How well each row is predicted by the fit to the other rows. A row with a weight leaves out one copy."""
+
+    _scores: Floats
+    _weights: Floats
+    _columns: Mapping[str, Array] = field(default_factory=dict)
+    _positions: Integers | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """A row for each fitted row, indexed by its position in the data. `loglik` is the score of one copy."""
+        import pandas as pd
+
+        return pd.DataFrame({"loglik": self._scores, **self._columns}, index=self._positions, copy=True)
+
+    @property
+    def n(self) -> float:
+        return float(self._weights.sum())
+
+    @property
+    def loglik(self) -> float:
+        """The sum of the rows' log-likelihoods. It is NaN for a quasi family."""
+        return float(self._weights @ self._scores)
+
+    @property
+    def se(self) -> float:
+        """The standard error of `loglik`. That of a difference between fits is far smaller: see `pf.compare`."""
+        return error_of_total(self._scores, self._weights)
+
+    @property
+    def risk(self) -> float:
+        """A regression's mean unit deviance, which for a Gaussian model is the mean squared error."""
+        return float(self._weights @ self._columns["deviance"]) / self.n if "deviance" in self._columns else math.nan
+
+    def _summary(self) -> Summary:
+        facts = [("Rows", f"{self.n:,.10g} (each one's values are in .pointwise)")]
+        if not math.isnan(self.loglik):
+            facts.append(("Log-likelihood", f"{number(self.loglik, 5)} (standard error {number(self.se, 2)})"))
+        if not math.isnan(self.risk):
+            facts.append(("Risk", f"{number(self.risk)} (mean unit deviance)"))
+        return Summary(Page("Leave-one-out", facts, [], self.notes))
+
+    def __repr__(self) -> str:
+        return str(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,5 +81,13 @@ class HeldOut:
     def total(self) -> float:
         return float(np.fmax(self.weights @ self.scores, -np.inf))
 
-    def has_rows_of(self, other: "HeldOut") -> bool:
+    def has_rows_of(self, other: HeldOut) -> bool:
         return np.array_equal(self.weights, other.weights) and np.array_equal(self.outcomes, other.outcomes)
+
+
+@np.errstate(all="ignore")
+def error_of_total(values: Floats, weights: Floats) -> float:
+    """Return the standard error of a sum over rows, with weights as copies."""
+    n = weights.sum()
+    squares = weights @ (values - weights @ values / n) ** 2
+    return float(np.sqrt(squares * n / (n - 1))) if n > 1 else math.nan
