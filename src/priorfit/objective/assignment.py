@@ -9,7 +9,7 @@ import numpy as np
 from priorfit.arrays import Floats, Integers
 from priorfit.design.layout import INTERCEPT, Layout
 from priorfit.errors import InputError, counted, listing, unknown_name
-from priorfit.priors import Flat, MultivariateNormal, Normal, Prior
+from priorfit.priors import ElasticNet, Flat, Jeffreys, Laplace, MultivariateNormal, Normal, Prior, StudentT
 from priorfit.priors.base import ByName
 
 WEAK = "weak"
@@ -31,6 +31,8 @@ def assign_priors(prior: Any, layout: Layout) -> list[Group]:
         return []
     entries = dict(prior) if isinstance(prior, Mapping) else {"*": prior}
     rest = entries.pop("*", None)
+    if isinstance(rest, Jeffreys) and not entries:
+        return [Group("*", np.arange(layout.width), rest)]
     named = [(key, _positions(key, layout), _checked(value)) for key, value in entries.items()]
     taken, groups = np.zeros(layout.width, dtype=bool), []
     for key, positions, value in sorted(_with_joint_priors_merged(named), key=lambda entry: len(entry[1])):
@@ -54,8 +56,13 @@ def _checked(prior: Any) -> Prior | str:
         return prior
     if not isinstance(prior, Prior):
         raise InputError(f'A prior must be "weak", a value such as pf.Normal(0, 1), or a dict of those, not {prior!r}.')
-    if not isinstance(prior, Flat | Normal | MultivariateNormal) or getattr(prior, "is_truncated", False):
-        raise InputError(f"A coefficient's prior must be Normal or MultivariateNormal, with no bounds, not {prior!r}.")
+    if isinstance(prior, Jeffreys):
+        raise InputError("Jeffreys' prior applies to the whole model. Give it alone, as prior=pf.Jeffreys().")
+    if not isinstance(prior, Flat | Normal | Laplace | ElasticNet | StudentT | MultivariateNormal):
+        raise InputError(
+            "A coefficient's prior must be Normal, Laplace, their product, StudentT, Cauchy, MultivariateNormal or Flat, "
+            f"not {prior!r}. To keep a coefficient positive, give one of those lower=0."
+        )
     return prior
 
 

@@ -1,64 +1,176 @@
 """Minus the log prior, up to a constant, as plain arrays in the solver's coordinates."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Floats, Mask
-from priorfit.design.gram import Gram
+from priorfit.arrays import Floats, Integers, Mask
+
+
+class Corners(NamedTuple):
+    """`rate * |b - centre|` for `lower <= b <= upper`: the places where a coefficient can be pinned."""
+
+    rate: Floats  # one over a Laplace prior's scale, or 0
+    centre: Floats
+    lower: Floats
+    upper: Floats
+
+    def value(self, coef: Floats) -> Any:
+        return np.abs(coef - self.centre) @ self.rate
+
+    def pinned(self, coef: Floats) -> Mask:
+        return ((coef == self.centre) & (self.rate > 0)) | (coef == self.lower) | (coef == self.upper)
+
+    def descent(self, coef: Floats, gradient: Floats) -> Floats:
+        """Return minus the smallest subgradient, given the rest of the objective's gradient. It is 0 at a mode."""
+        up = np.where(coef >= self.centre, -self.rate, self.rate) - gradient
+        down = np.where(coef > self.centre, -self.rate, self.rate) - gradient
+        return np.maximum(up, 0) * (coef < self.upper) + np.minimum(down, 0) * (coef > self.lower)
+
+    def take(self, columns: Integers | slice) -> "Corners":
+        return Corners(*(part[columns] for part in self))
+
+
+class Tails(NamedTuple):
+    """Student's t priors: `weight * log(1 + ((b - centre) / reach)^2) / 2`."""
+
+    weight: Floats  # df + 1, or 0
+    centre: Floats
+    reach: Floats  # the scale times the root of df
+
+    def value(self, coef: Floats) -> Any:
+        return np.log1p(((coef - self.centre) / self.reach) ** 2) @ self.weight / 2
+
+    def pull(self, coef: Floats) -> Floats:
+        """Return the precision of the Normal prior that has the same gradient here."""
+        return self.weight / (self.reach**2 + (coef - self.centre) ** 2)
+
+    def bend(self, coef: Floats, convex: bool) -> Floats:
+        """Return the second derivative, or a positive stand-in where it is not clearly positive."""
+        square = ((coef - self.centre) / self.reach) ** 2
+        return self.pull(coef) * np.maximum((1 - square) / (1 + square), 0.05 if convex else -1)
 
 
 @dataclass(frozen=True, slots=True)
 class Penalty:
-    """`(|tightness * (b - centre)|^2 + |joint @ b[:m] - target|^2) / 2`, where `joint` has m columns."""
+    """`(|tightness * (b - centre)|^2 + |joint @ b[:m] - target|^2) / 2`, plus any corners and tails.
+
+    Jeffreys' prior depends on the rows, so only its weight is here: `objective.jeffreys` has its value.
+    """
 
     width: int
     tightness: Floats | None = None  # one over a Normal prior's scale, or 0
     centre: Floats | float = 0.0
     joint: Floats | None = None
     target: Floats | float = 0.0
+    corners: Corners | None = None
+    tails: Tails | None = None
+    jeffreys: float = 0.0
+
+    @property
+    def is_normal(self) -> bool:
+        return self.corners is None and self.tails is None and not self.jeffreys
 
     @property
     def is_flat(self) -> bool:
-        return self.tightness is None and self.joint is None
+        return self.tightness is None and self.joint is None and self.is_normal
 
-    def flat_columns(self) -> Mask:
+    def flat_columns(self, coef: Floats | None = None) -> Mask:
+        """Mark the columns that only the data hold in place. One with a bound counts only if `coef` is off it."""
         flat = np.ones(self.width, dtype=bool) if self.tightness is None else self.tightness == 0
         if self.joint is not None:
             flat[: self.joint.shape[1]] &= ~self.joint.any(axis=0)
+        if self.tails is not None:
+            flat &= self.tails.weight == 0
+        if (corners := self.corners) is not None:
+            is_open = np.isinf(corners.lower), np.isinf(corners.upper)
+            flat &= corners.rate == 0
+            flat &= is_open[0] & is_open[1] if coef is None else (is_open[0] | is_open[1]) & ~corners.pinned(coef)
         return flat
 
     def times(self, dispersion: float) -> "Penalty":
         """Put the penalty on the scale of the deviance."""
         if dispersion == 1 or self.is_flat:
             return self
-        root = dispersion**0.5
-        tightness = None if self.tightness is None else self.tightness * root
-        joint = None if self.joint is None else self.joint * root
-        return replace(self, tightness=tightness, joint=joint, target=self.target * root)
+        root, corners, tails = dispersion**0.5, self.corners, self.tails
+        return Penalty(
+            self.width,
+            None if self.tightness is None else self.tightness * root,
+            self.centre,
+            None if self.joint is None else self.joint * root,
+            self.target * root,
+            corners and corners._replace(rate=corners.rate * dispersion),
+            tails and tails._replace(weight=tails.weight * dispersion),
+            self.jeffreys * dispersion,
+        )
 
-    def value(self, coef: Floats) -> float:
-        value = 0.0
+    def value(self, coef: Floats) -> Any:
+        """Return the penalty of a point within the bounds, or of each row of a matrix of points."""
+        value: Any = 0.0
         if self.tightness is not None:
             pull = self.tightness * (coef - self.centre)
-            value += float(pull @ pull)
+            value += 0.5 * np.vecdot(pull, pull)
         if self.joint is not None:
-            pull = self.joint @ coef[: self.joint.shape[1]] - self.target
-            value += pull @ pull
-        return 0.5 * float(value)
+            pull = coef[..., : self.joint.shape[1]] @ self.joint.T - self.target
+            value += 0.5 * np.vecdot(pull, pull)
+        for part in (self.corners, self.tails):
+            if part is not None:
+                value += part.value(coef)
+        return value
 
     def plus_gradient(self, gradient: Floats, coef: Floats) -> Floats:
+        """Add the gradient of everything but the corners."""
         if self.tightness is not None:
             gradient = gradient + self.tightness * (self.tightness * (coef - self.centre))
         if self.joint is not None:
             size, gradient = self.joint.shape[1], gradient.copy()
-            gradient[:size] += (self.joint @ coef[:size] - self.target) @ self.joint
+            gradient[..., :size] += (coef[..., :size] @ self.joint.T - self.target) @ self.joint
+        if self.tails is not None:
+            gradient = gradient + self.tails.pull(coef) * (coef - self.tails.centre)
         return gradient
 
-    def plus_curvature(self, gram: Gram) -> Gram:
-        if self.tightness is not None:
-            gram = gram.plus_diagonal(self.tightness**2)
+    def diagonal(self, coef: Floats | None = None, convex: bool = False) -> Floats | None:
+        """Return the curvature of the priors on single coefficients. Tails count at `coef`, or else at their centre."""
+        diagonal = None if self.tightness is None else self.tightness**2
+        if self.tails is None:
+            return diagonal
+        bend = self.tails.bend(self.tails.centre if coef is None else coef, convex)
+        return bend if diagonal is None else bend + diagonal
+
+    def plus_curvature(self, gram: Any, coef: Floats | None = None, convex: bool = False) -> Any:
+        if (diagonal := self.diagonal(coef, convex)) is not None:
+            gram = gram.plus_diagonal(diagonal)
         return gram if self.joint is None else gram.plus_leading(self.joint.T @ self.joint)
+
+    def within_bounds(self, coef: Floats) -> Floats:
+        return coef if self.corners is None else np.clip(coef, self.corners.lower, self.corners.upper)
+
+    def moved(self, coef: Floats, step: Floats) -> Floats:
+        """Return `coef + step`, exactly on any corner that the step was aimed at."""
+        moved = coef + step
+        if self.corners is None:
+            return moved
+        for corner in self.corners[1:]:
+            np.copyto(moved, corner, where=step == corner - coef)
+        return self.within_bounds(moved)
+
+    def take(self, columns: Integers, coef: Floats) -> "Penalty":
+        """Return the penalty on some columns, in increasing order, while the others stay at `coef`."""
+        joint, target = self.joint, self.target
+        if joint is not None:
+            held = coef.copy()
+            held[columns] = 0
+            joint, target = joint[:, columns[columns < joint.shape[1]]], target - joint @ held[: joint.shape[1]]
+        return Penalty(
+            len(columns),
+            None if self.tightness is None else self.tightness[columns],
+            self.centre[columns] if isinstance(self.centre, np.ndarray) else self.centre,
+            joint,
+            target,
+            self.corners and self.corners.take(columns),
+            self.tails and Tails(*(part[columns] for part in self.tails)),
+        )
 
     def root(self, size: int) -> tuple[Floats, Floats]:
         """Return the penalty as rows of a least-squares problem, and their target, for the leading columns.
@@ -78,8 +190,8 @@ class Penalty:
         return rows, target
 
     def whitened(self, whitening: Floats | None) -> "Penalty":
-        """Return the same penalty for the coefficients of a whitened design."""
-        if whitening is None or self.is_flat:
+        """Return the same penalty for the coefficients of a whitened design. It must have no corners or tails."""
+        if whitening is None or (self.tightness is None and self.joint is None):
             return self
         size = len(whitening)
         rows, target = self.root(size)

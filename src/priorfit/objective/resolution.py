@@ -7,15 +7,15 @@ import numpy as np
 from priorfit.arrays import Floats, Mask
 from priorfit.design.layout import Basis
 from priorfit.objective.assignment import Group
-from priorfit.objective.penalty import Penalty
-from priorfit.priors import MultivariateNormal, Normal
+from priorfit.objective.penalty import Corners, Penalty, Tails
+from priorfit.priors import ElasticNet, Jeffreys, Laplace, MultivariateNormal, Normal, StudentT, Univariate
 
 
 def free_columns(groups: Sequence[Group], width: int) -> Mask:
     """Mark the reported columns with no prior in stated units."""
     free = np.ones(width, dtype=bool)
     for group in groups:
-        free[group.positions] = isinstance(group.prior, str)
+        free[group.positions] = isinstance(group.prior, str | Jeffreys)
     return free
 
 
@@ -23,20 +23,50 @@ def penalty_of(groups: Sequence[Group], basis: Basis) -> Penalty:
     """Resolve priors whose scales are all numbers."""
     if not groups:
         return Penalty(basis.width)
-    working = basis.in_reported_order(np.arange(basis.width))
-    tightness, centre = np.zeros(basis.width), np.zeros(basis.width)
+    if isinstance(groups[0].prior, Jeffreys):
+        return Penalty(basis.width, jeffreys=1.0)
+    width = basis.width
+    tightness, centre = np.zeros(width), np.zeros(width)
+    corners = Corners(np.zeros(width), np.zeros(width), np.full(width, -np.inf), np.full(width, np.inf))
+    tails = Tails(np.zeros(width), np.zeros(width), np.ones(width))
+    has_corners = has_normal = has_tails = False
     roots: list[tuple[Floats, Floats, Floats]] = []
+    working = basis.in_reported_order(np.arange(width))
     for group in groups:
-        columns, prior = working[group.positions], group.prior
-        if isinstance(prior, Normal):
-            tightness[columns], centre[columns] = np.reciprocal(prior.scale), prior.loc
-        elif isinstance(prior, MultivariateNormal):
-            root = prior.precision_root()
-            roots.append((columns, root, root @ prior.means))
+        columns, whole = working[group.positions], group.prior
+        if isinstance(whole, Univariate) and whole.is_truncated:
+            corners.lower[columns], corners.upper[columns], has_corners = whole.lower, whole.upper, True
+        for prior in (whole.normal, whole.laplace) if isinstance(whole, ElasticNet) else (whole,):
+            if isinstance(prior, Normal):
+                tightness[columns], centre[columns], has_normal = np.reciprocal(prior.scale), prior.loc, True
+            elif isinstance(prior, Laplace):
+                corners.rate[columns], corners.centre[columns], has_corners = (
+                    np.reciprocal(prior.scale),
+                    prior.loc,
+                    True,
+                )
+            elif isinstance(prior, StudentT):
+                tails.weight[columns], tails.centre[columns], has_tails = prior.df + 1, prior.loc, True
+                tails.reach[columns] = np.multiply(prior.scale, prior.df**0.5)
+            elif isinstance(prior, MultivariateNormal):
+                root = prior.precision_root()
+                roots.append((columns, root, root @ prior.means))
+    return Penalty(
+        width,
+        tightness if has_normal else None,
+        centre,
+        *_joined(roots),
+        corners=corners if has_corners else None,
+        tails=tails if has_tails else None,
+    )
+
+
+def _joined(roots: list[tuple[Floats, Floats, Floats]]) -> tuple[Floats | None, Floats | float]:
+    """Stack the rows and the targets of several joint priors."""
     if not roots:
-        return Penalty(basis.width, tightness, centre)
+        return None, 0.0
     reach = max(int(columns.max()) for columns, _, _ in roots) + 1
     blocks = [np.zeros((len(root), reach)) for _, root, _ in roots]
     for block, (columns, root, _) in zip(blocks, roots, strict=True):
         block[:, columns] = root
-    return Penalty(basis.width, tightness, centre, np.vstack(blocks), np.concatenate([target for *_, target in roots]))
+    return np.vstack(blocks), np.concatenate([target for *_, target in roots])

@@ -1,8 +1,9 @@
 """Priors as immutable values. They know their density and nothing of data or solvers."""
 
-from priorfit.priors.base import Flat, Prior, Univariate
+from priorfit.priors.base import Flat, Jeffreys, Prior, Univariate
 from priorfit.priors.bounded import Beta, Gamma, InverseGamma, LogNormal, Pareto
 from priorfit.priors.dirichlet import Dirichlet
+from priorfit.priors.elastic_net import ElasticNet
 from priorfit.priors.location_scale import Cauchy, Laplace, Normal, StudentT
 from priorfit.priors.multivariate import MultivariateNormal
 
@@ -10,9 +11,11 @@ __all__ = [
     "Beta",
     "Cauchy",
     "Dirichlet",
+    "ElasticNet",
     "Flat",
     "Gamma",
     "InverseGamma",
+    "Jeffreys",
     "Laplace",
     "LogNormal",
     "MultivariateNormal",

@@ -85,6 +85,11 @@ class Prior:
 
 
 @dataclass(frozen=True, repr=False)
+class Jeffreys(Prior):
+    """A density in proportion to the root of the Fisher information's determinant. It gives Firth's estimate."""
+
+
+@dataclass(frozen=True, repr=False)
 class Univariate(Prior, ABC):
     """A prior on one number at a time. `lower` and `upper` truncate it."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.errors import InputError
 from priorfit.priors.base import Univariate
 
 
@@ -30,6 +31,15 @@ class LocationScale(Univariate):
     def mean(self) -> Any:
         whole = self.untruncated()
         return whole.expect(lb=self.lower, ub=self.upper, conditional=True) if self.is_truncated else whole.mean()
+
+    def __mul__(self, other: object) -> Univariate:
+        from priorfit.priors.elastic_net import ElasticNet
+
+        normal, laplace = (self, other) if isinstance(self, Normal) else (other, self)
+        if not (isinstance(normal, Normal) and isinstance(laplace, Laplace)):
+            raise InputError(f"Only a Normal and a Laplace prior can be multiplied, not {self!r} and {other!r}.")
+        lower, upper = max(normal.lower, laplace.lower), min(normal.upper, laplace.upper)
+        return ElasticNet(normal.loc, normal.scale, laplace.loc, laplace.scale, lower=lower, upper=upper)
 
     def untruncated_logpdf(self, x: Floats) -> Floats:
         return np.asarray(self._standard_logpdf(np.subtract(x, self.loc) / self.scale) - np.log(self.scale))

@@ -2,10 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from priorfit.errors import InputError, look_up
 from priorfit.priors.base import Flat, Prior
+from priorfit.priors.elastic_net import ElasticNet
 from priorfit.priors.location_scale import Laplace, Normal
+
+
+class MixedPenalty(NamedTuple):
+    """An elastic net's penalty, and the share of it that is the lasso's."""
+
+    penalty: float
+    l1_ratio: float
 
 
 @dataclass(frozen=True)
@@ -49,13 +58,16 @@ def _convention(name: str, kind: type[Prior]) -> _Convention:
     return look_up("convention", name, _CONVENTIONS)
 
 
-def to_penalty(prior: Prior, n: float | None = None, sigma: float = 1.0, convention: str = "mean") -> float:
+def to_penalty(
+    prior: Prior, n: float | None = None, sigma: float = 1.0, convention: str = "mean"
+) -> float | MixedPenalty:
     """Return the penalty under which another library finds the mode that `prior` gives.
 
     Parameters
     ----------
     prior
-        A `Normal` or `Laplace` prior with centre 0 and one scale, or `Flat()`.
+        A `Normal` or `Laplace` prior with centre 0 and one scale, or `Flat()`. For `Normal * Laplace` the
+        result is the pair `(penalty, l1_ratio)`.
     n
         The number of rows, or their total weight. Only conventions that average over rows need it.
     sigma
@@ -68,11 +80,18 @@ def to_penalty(prior: Prior, n: float | None = None, sigma: float = 1.0, convent
     rule = _convention(convention, type(prior))
     if prior == Flat():
         return math.inf if rule.inverted else 0.0
+    if isinstance(prior, ElasticNet):
+        ridge, lasso = (_strength(part, rule, n, sigma) for part in (prior.normal, prior.laplace))
+        return MixedPenalty(1 / (ridge + lasso) if rule.inverted else ridge + lasso, lasso / (ridge + lasso))
+    penalty = _strength(prior, rule, n, sigma)
+    return 1 / penalty if rule.inverted else penalty
+
+
+def _strength(prior: Prior, rule: _Convention, n: float | None, sigma: float) -> float:
     is_plain = isinstance(prior, Normal | Laplace) and prior.loc == 0 and not prior.is_truncated
     if not (is_plain and isinstance(scale := getattr(prior, "scale", None), float)):
         raise InputError(f"Only a Normal or Laplace prior with centre 0 and one scale is a penalty, not {prior!r}.")
-    penalty: float = rule.strength(type(prior), n, sigma) / scale ** _POWERS[type(prior)]
-    return 1 / penalty if rule.inverted else penalty
+    return rule.strength(type(prior), n, sigma) / scale ** _POWERS[type(prior)]
 
 
 def from_penalty(
@@ -85,15 +104,22 @@ def from_penalty(
 ) -> Prior:
     """Return the prior that another library's penalty amounts to: the inverse of `to_penalty`.
 
-    An `l1_ratio` of 0 gives a `Normal` prior and 1 a `Laplace` prior. It is 0 by default, except for `"sklearn.Lasso"`.
+    An `l1_ratio` of 0 gives a `Normal` prior, 1 a `Laplace` prior, and anything between their product. It is 0 by
+    default, but 1 for `"sklearn.Lasso"` and 0.5 for `"sklearn.ElasticNet"`, as there.
     """
     if l1_ratio is None:
-        l1_ratio = float(convention == "sklearn.Lasso")
-    if l1_ratio not in (0, 1):
-        raise InputError(f"l1_ratio must be 0 or 1, not {l1_ratio!r}.")
-    kind = Laplace if l1_ratio else Normal
-    rule = _convention(convention, kind)
+        l1_ratio = {"sklearn.Lasso": 1.0, "sklearn.ElasticNet": 0.5}.get(convention, 0.0)
+    if not 0 <= l1_ratio <= 1:
+        raise InputError(f"l1_ratio must be between 0 and 1, not {l1_ratio!r}.")
+    rule = _convention(convention, Laplace if l1_ratio else Normal)
     strength = 1 / penalty if rule.inverted and penalty > 0 else penalty
     if not 0 <= strength < math.inf or (rule.inverted and penalty == 0):
         raise InputError(f"The penalty must be a positive number, not {penalty!r}.")
-    return kind(0, (rule.strength(kind, n, sigma) / strength) ** (1 / _POWERS[kind])) if strength else Flat()
+    if not strength:
+        return Flat()
+    first, *rest = (
+        kind(0, (rule.strength(kind, n, sigma) / (share * strength)) ** (1 / _POWERS[kind]))
+        for kind, share in ((Normal, 1 - l1_ratio), (Laplace, l1_ratio))
+        if share
+    )
+    return first * rest[0] if rest else first

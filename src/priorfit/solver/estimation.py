@@ -19,6 +19,7 @@ from priorfit.objective.units import WEAK_SCALE, measure_units
 from priorfit.priors import Normal
 from priorfit.solver.dispersion import Dispersed, fit_dispersion
 from priorfit.solver.mode import Mode, find_mode, remaining_gain
+from priorfit.solver.notes import mode_notes
 from priorfit.solver.problem import Problem
 from priorfit.solver.theta import fit_theta
 
@@ -47,7 +48,12 @@ def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], 
             f'{name} collapses to zero. Give known={{"{name}": ...}}, a narrower prior, or prior="weak".',
             [str(name)],
         )
-    return Estimate(fit.mode, fit.dispersion, groups, notes + _notes(fit, likelihood))
+    return Estimate(
+        fit.mode,
+        fit.dispersion,
+        groups,
+        notes + _notes(fit, likelihood) + mode_notes(problem, fit.mode, fit.dispersion),
+    )
 
 
 def _fit(
@@ -146,9 +152,4 @@ def _notes(fit: Dispersed, likelihood: Likelihood) -> list[str]:
         notes.append("The counts are not overdispersed: theta is infinite, on the boundary, and the fit is Poisson.")
     if family.name == "tweedie" and "power" not in likelihood.known:
         notes.append('The Tweedie power is taken to be 1.5. Set it with known={"power": ...}.')
-    if fit.mode.on_boundary:
-        notes.append(
-            f"The mode is on the boundary of what the {family.link.name} link allows: some fitted means are at their "
-            "limit, and the standard errors and Wald intervals cannot be relied on."
-        )
     return notes
