@@ -1,0 +1,1 @@
+"""Numerical tools for a posterior or a profile likelihood. They know no kind of model."""

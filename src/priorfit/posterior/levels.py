@@ -1,0 +1,35 @@
+"""The arguments that every interval and sample takes."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from priorfit.errors import InputError, unknown_name
+
+_METHODS = ("auto", "wald")
+_MOST_VALUES = 250_000_000
+
+
+def tail_of(level: Any) -> float:
+    """Return the probability beyond each end of a central interval."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"level must be a probability between 0 and 1, such as 0.95, not {level!r}.")
+    return (1 - float(level)) / 2
+
+
+def check_method(method: Any) -> None:
+    if not isinstance(method, str) or method not in _METHODS:
+        raise unknown_name("interval method", method, _METHODS)
+
+
+def sample_generator(n: Any, width: int, seed: Any) -> np.random.Generator:
+    """Check a request for `n` draws of `width` parameters, and return their source of randomness."""
+    if not isinstance(n, Integral) or isinstance(n, bool) or int(n) < 1:
+        raise InputError(f"The number of draws must be a positive whole number, not {n!r}.")
+    if int(n) * width > _MOST_VALUES:
+        raise InputError(f"{n:,} draws of {width:,} parameters are too many: the limit is {_MOST_VALUES:,} values.")
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number from 0 up, or a NumPy generator, not {seed!r}.") from None
