@@ -31,6 +31,8 @@ def centre_pieces(
 ) -> Centring:
     """Centre each variable wherever the model stays the same. `free` marks reported columns with no stated prior."""
     starts = np.cumsum([0, *(len(piece.positions) for piece in pieces)])
+    # A pooled factor owns no constant: what centring moves there would land under its prior.
+    pieces = [p._replace(factors=tuple((t, r or codings[t].is_pooled) for t, r in p.factors)) for p in pieces]
     owners: dict[_Atom, int] = {}
     for index, piece in enumerate(pieces):
         if piece.coefficient and free[piece.positions].all():
@@ -78,7 +80,7 @@ def _through_atom(owner: Piece, piece: Piece, atom: frozenset[str], codings: Map
         matrices = [sparse.eye_array(1)]
         for text, reduced in factors:
             size, base = len(codings[text].levels), codings[text].base
-            identity = sparse.eye_array(size - reduced, format="csr")
+            identity = sparse.eye_array(size - (reduced and not codings[text].is_pooled), format="csr")
             if reduced:
                 matrices.append(identity)
             elif text not in atom:

@@ -30,11 +30,23 @@ class Encoded(NamedTuple):
     length: int
 
 
+class Unseen(NamedTuple):
+    """New rows with a pooled level that the model has not met. Its coefficient has the prior of the column `like`."""
+
+    like: int  # a reported position
+    rows: Integers  # among the rows of the design
+    values: Floats  # what that coefficient multiplies
+
+
 class Encoder(ABC):
     columns: Sequence[str]  # what it reads from a frame
 
     @abstractmethod
     def encode(self, data: Any) -> Encoded: ...
+
+    def unseen(self, design: Design) -> list[Unseen]:
+        """Find the coefficients that the rows of an encoded design need and the model lacks."""
+        return []
 
 
 @dataclass(frozen=True)
@@ -102,6 +114,19 @@ class TermEncoder(Encoder):
         levels = widest if widest >= _FEWEST_LEVELS_TO_ELIMINATE else 0
         return TermDesign(Shape(values.length, len(dense), start, levels, len(coded)), dense, coded)
 
+    def unseen(self, design: Design) -> list[Unseen]:
+        if not isinstance(design, TermDesign):
+            return []
+        found = []
+        for piece, coded in zip((piece for piece in self.pieces if piece.factors), design.coded, strict=True):
+            is_new = np.any([codes < 0 for codes, _ in coded.factors], axis=0)
+            is_base = np.any([(codes >= 0) & (table[codes] == ABSENT) for codes, table in coded.factors], axis=0)
+            if len(rows := np.flatnonzero(is_new & ~is_base)):
+                values = np.empty(len(rows))
+                coded.value.take(rows).fill(slice(None), values)
+                found.append(Unseen(int(piece.positions[0]), rows, values))
+        return found
+
     def _tables(self, piece: Piece, values: Values, start: int) -> tuple[tuple[Integers, Integers], ...]:
         tables: list[tuple[Integers, Integers]] = []
         stride = 1
@@ -113,6 +138,6 @@ class TermEncoder(Encoder):
             table = table * stride + (0 if tables else start)
             if reduced:
                 table[coding.base] = ABSENT
-            tables.append((values.codes[text], table))
+            tables.append((values.codes[text], np.append(table, np.int32(ABSENT))))  # the last is for code -1
             stride *= len(coding.levels) - reduced
         return tuple(tables)

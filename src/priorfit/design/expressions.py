@@ -16,16 +16,25 @@ from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 from formulaic.utils.code import sanitize_variable_names
 
 from priorfit.data.columns import Column, Factor
+from priorfit.design.splines import smooth
 from priorfit.errors import InputError
 
 
 class Categorical(NamedTuple):
-    """The result of `C(...)`."""
+    """The result of `C(...)` or `pool(...)`."""
 
     values: Any
     contrasts: Any = None
     levels: Any = None
     spans_intercept: bool = True
+    is_pooled: bool = False
+
+
+def _pool(*factors: Any, **options: Any) -> Categorical:
+    if len(factors) != 1 or options:
+        raise ValueError("it takes one column. For b nested in a, write pool(a) + pool(a):pool(b).")
+    values = factors[0].values if isinstance(factors[0], Categorical) else factors[0]
+    return Categorical(values, spans_intercept=False, is_pooled=True)
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -42,6 +51,7 @@ _BY_ROW_IN_FIRST = {"isin", "digitize", "interp"}  # their other arguments are t
 _METHODS_BY_ROW = {"abs", "astype", "between", "clip", "round", "pow", "eq", "ne", "lt", "le", "gt", "ge"}
 _TEXT_METHODS = {"lower", "upper", "strip", "startswith", "endswith", "slice", "len"}
 _STATEFUL = {name: TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")}
+_STATEFUL["smooth"] = smooth
 _CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
 _BUILT_IN_STATISTICS: dict[str, Any] = {"min": np.min, "max": np.max, "sum": np.sum, "len": len}
 _FUNCTIONS: dict[str, Any] = {
@@ -51,6 +61,7 @@ _FUNCTIONS: dict[str, Any] = {
     "pow": np.float_power,
     "I": lambda x: x,
     "C": Categorical,
+    "pool": _pool,
 }
 _CONSTANTS: dict[str, Any] = {
     **{kind.__name__: kind for kind in (int, float, bool, str)},
@@ -105,6 +116,14 @@ def column_name(node: ast.AST) -> str | None:
     match node:
         case ast.Call(ast.Name("Q"), [ast.Constant(str(name))], []):
             return name
+    return None
+
+
+def smoothed(node: ast.AST) -> ast.expr | None:
+    """Return what is smoothed, if the node is a call of `smooth`."""
+    match node:
+        case ast.Call(ast.Name("smooth"), [inner, *_]):
+            return inner
     return None
 
 
@@ -167,9 +186,11 @@ class Evaluator:
     def _call(self, node: ast.Call) -> Any:
         key = ast.unparse(node)
         function, kind = self._function(node)
+        if any(smoothed(part) for part in ast.walk(node) if part is not node):
+            raise InputError(f"smooth(...) must be a term of its own, not a part of {source(node)}.")
         if kind == "statistic" and key in self._state:
             return self._state[key]
-        args = [self._value(arg, keep_integers=function is Categorical) for arg in node.args]
+        args = [self._value(arg, keep_integers=function in (Categorical, _pool)) for arg in node.args]
         options = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
         if isinstance(function, np.ufunc) and (options or len(args) != function.nin):
             raise _refusal(node)

@@ -1,6 +1,7 @@
 """A formula's structure, from formulaic: its terms, and which factors each must code in full."""
 
 import ast
+import itertools
 from abc import ABC, abstractmethod
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from formulaic.errors import FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.materializers.types import EvaluatedFactor
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import Factor, Term
 
 from priorfit.design import expressions
 from priorfit.errors import InputError
@@ -100,7 +102,24 @@ def _parse(text: str, available: tuple[str, ...]) -> Parsed:
         raise InputError(
             f"The formula {text!r} must have one response. Put a name with spaces in backticks, and a sum in I(...)."
         )
-    return _Formula(text, _node(left[0].factors[0]), list(right))
+    return _Formula(text, _node(left[0].factors[0]), _with_linear_parts(list(right)))
+
+
+def _with_linear_parts(terms: list[Any]) -> list[Any]:
+    """Put `x` before `smooth(x)`, whose own columns are only the departures from a straight line."""
+
+    def parts(factor: Any) -> list[Any]:
+        inner = factor.eval_method.value == "python" and expressions.smoothed(_node(factor))
+        if not inner:
+            return [factor]
+        text = expressions.source(inner)
+        if expressions.column_name(inner):
+            return [Factor(text, eval_method="lookup"), factor]
+        return [Factor(text if isinstance(inner, ast.Call) else f"I({text})", eval_method="python"), factor]
+
+    spelled = {term: term for term in terms}
+    expanded = (Term(factors) for term in terms for factors in itertools.product(*map(parts, term.factors)))
+    return list(dict.fromkeys(spelled.get(term, term) for term in expanded))
 
 
 def _node(factor: Any) -> ast.expr:

@@ -13,6 +13,13 @@ from priorfit.design.accurate import accurate_product
 INTERCEPT = "Intercept"
 
 
+class Batch(NamedTuple):
+    """A term whose coefficients are alike, so that they share a learned scale of their own."""
+
+    kind: str  # "factor", "pool" or "smooth"
+    measured: Sequence[Integers]  # the runs of its columns that hold a quantity, and not just an indicator
+
+
 class Layout:
     """The columns as they are reported. The intercept, if there is one, is first."""
 
@@ -22,9 +29,10 @@ class Layout:
         has_intercept: bool,
         names: Callable[[], Sequence[str]],
         terms: Mapping[str, range] | None = None,
+        batches: Mapping[str, Batch] | None = None,
     ) -> None:
         self.width, self.has_intercept, self._names = width, has_intercept, names
-        self.terms = terms or {}
+        self.terms, self.batches = terms or {}, batches or {}
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from priorfit.arrays import Integers
 from priorfit.design.formula import ScopedTerm
-from priorfit.design.layout import INTERCEPT, Layout
+from priorfit.design.layout import INTERCEPT, Batch, Layout
 from priorfit.design.variables import Monomial, NumericColumn, Variables
 from priorfit.errors import InputError
 
@@ -28,9 +28,9 @@ class Piece(NamedTuple):
 def lay_out(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> tuple[Layout, list[Piece]]:
     """Number the columns as formulaic does, and group them into pieces."""
     pieces: list[Piece] = []
-    ranges, start = {}, 0
+    ranges, batches, start = {}, {}, 0
     for label, parts in terms.items():
-        first = start
+        first, earlier = start, len(pieces)
         for part in parts:
             numeric = [_numeric_columns(variables, *factor) for factor in part.factors]
             sizes = [
@@ -48,8 +48,20 @@ def lay_out(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> 
             start += count
         if any(part.factors for part in parts):
             ranges[label] = range(first, start)
+            if batch := _batch({text for part in parts for text, _ in part.factors}, pieces[earlier:], variables):
+                batches[label] = batch
     has_intercept = any(not piece.monomial and not piece.factors and not piece.positions[0] for piece in pieces)
-    return Layout(start, has_intercept, partial(_names, terms, variables), ranges), pieces
+    return Layout(start, has_intercept, partial(_names, terms, variables), ranges, batches), pieces
+
+
+def _batch(factors: set[str], pieces: Sequence[Piece], variables: Variables) -> Batch | None:
+    codings = [variables.codings[text] for text in factors if text in variables.codings]
+    measured = [piece.positions for piece in pieces if piece.monomial]
+    if measured and factors & variables.smooths:
+        return Batch("smooth", [np.concatenate(measured)])
+    if pieces and codings:
+        return Batch("pool" if any(coding.is_pooled for coding in codings) else "factor", measured)
+    return None
 
 
 def _numeric_columns(variables: Variables, text: str, reduced: bool) -> list[NumericColumn] | None:

@@ -78,7 +78,8 @@ class TermPredictors(Predictors):
                     f"{text} holds numbers as text, so it is a factor of {len(coding.levels):,} levels. "
                     f"Convert it if it is a quantity, or write C({text}) if it is not."
                 )
-        return notes
+        straight = [text for text in self._parsed.factors if self._variables.numeric.get(text) == []]
+        return notes + [f"{text} has fewer than three distinct values, so it is a straight line." for text in straight]
 
     def base_levels(self) -> dict[str, Any]:
         reduced = {text for piece in self._pieces for text, is_reduced in piece.factors if is_reduced}

@@ -11,7 +11,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts, Treatment
 from priorfit.arrays import Array, Floats, Integers
 from priorfit.data.columns import Column, Factor, as_column, as_factor, require
 from priorfit.data.threads import map_items
-from priorfit.design.expressions import Categorical, Evaluator, column_name, source
+from priorfit.design.expressions import Categorical, Evaluator, column_name, smoothed, source
 from priorfit.errors import InputError, listing
 
 Monomial = tuple[tuple[str, int], ...]  # each variable's key and power, sorted
@@ -34,6 +34,7 @@ class Coding:
     contrasts: Floats | None = None  # levels by columns, unless the coding is by treatment
     contrast_names: tuple[str, ...] = ()
     spans_intercept: bool = True
+    is_pooled: bool = False  # then a level that it does not know has the code -1
 
     def names(self, factor: str, reduced: bool) -> list[str]:
         if reduced:
@@ -58,6 +59,7 @@ class Variables:
         self.codings: dict[str, Coding] = {}
         self.numeric: dict[str, list[NumericColumn]] = {}
         self.spanning: set[str] = set()
+        self.smooths = {text for text, node in factors.items() if smoothed(node)}
         self._monomials = {text: list(_monomials(text, node)) for text, node in factors.items()}
 
     def read(self, columns: Mapping[str, Column], length: int, rows: Integers | None) -> Values:
@@ -70,7 +72,7 @@ class Variables:
                 continue
             ((key, (node, _)),) = powers.items()
             value = evaluate(node)
-            if parts := _split(text, value):
+            if (parts := _split(text, value)) or text in self.smooths:
                 if getattr(getattr(value, "__formulaic_metadata__", None), "spans_intercept", False):
                     self.spanning.add(text)
                 values.numbers |= {name: _numbers(part, name, length, rows) for name, part in parts.items()}
@@ -95,7 +97,7 @@ class Variables:
             self.codings[text] = _coding(text, factor, value)
         coding = self.codings[text]
         values.codes[text] = codes = factor.recoded(coding.levels).codes
-        if len(codes) and codes.min() < 0:
+        if not coding.is_pooled and len(codes) and codes.min() < 0:
             known = listing([repr(level) for level in coding.levels], 8, "or")
             require(codes >= 0, text, factor, f"be one of the model's levels ({known})", rows=rows)
         if coding.spans_intercept:
@@ -108,7 +110,7 @@ def _coding(text: str, factor: Factor, value: Categorical) -> Coding:
     levels = factor.without_unused_levels().levels if value.levels is None else tuple(value.levels)
     contrasts = value.contrasts
     if contrasts is None:
-        return Coding(levels, spans_intercept=value.spans_intercept)
+        return Coding(levels, spans_intercept=value.spans_intercept, is_pooled=value.is_pooled)
     try:
         if isinstance(contrasts, type):
             contrasts = contrasts()
