@@ -13,6 +13,7 @@ from priorfit.likelihood.family import Family
 from priorfit.model.training import Description, Training
 from priorfit.objective.assignment import Group
 from priorfit.objective.loss import Loss
+from priorfit.objective.scales import LearnedScale
 from priorfit.solver.cholesky import Cholesky
 from priorfit.solver.estimation import estimate
 from priorfit.solver.mode import Mode
@@ -26,6 +27,7 @@ class Model:
     mode: Mode
     dispersion: float
     notes: Sequence[str]
+    learned: Sequence[LearnedScale] = ()
 
     @property
     def description(self) -> Description:
@@ -88,5 +90,7 @@ class Model:
 
 
 def fitted(training: Training) -> Model:
-    mode, dispersion, groups, notes = estimate(training.problem, training.likelihood, training.groups, training.n)
-    return Model(training, groups, mode, dispersion, training.notes + notes)
+    mode, dispersion, groups, notes, learned = estimate(
+        training.problem, training.likelihood, training.groups, training.n
+    )
+    return Model(training, groups, mode, dispersion, training.notes + notes, learned)

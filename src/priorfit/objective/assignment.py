@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from priorfit.arrays import Floats, Integers
+from priorfit.arrays import Floats, Integers, Mask
 from priorfit.design.layout import INTERCEPT, Layout
 from priorfit.errors import InputError, counted, listing, unknown_name
-from priorfit.priors import ElasticNet, Flat, Jeffreys, Laplace, MultivariateNormal, Normal, Prior, StudentT
+from priorfit.priors import ElasticNet, Flat, Jeffreys, Laplace, Learn, MultivariateNormal, Normal, Prior, StudentT
 from priorfit.priors.base import ByName
+from priorfit.priors.learn import LEARN
 
 WEAK = "weak"
 
@@ -24,26 +25,52 @@ class Group:
     prior: Prior | str
     adapted: str = ""  # how the scale came from the data, if it did
 
+    @property
+    def request(self) -> Learn | None:
+        """How the scale is to be learned, if it still is."""
+        return scale if isinstance(scale := getattr(self.prior, "scale", None), Learn) else None
+
+    @property
+    def is_learned_by_evidence(self) -> bool:
+        return _evidence_request(self.prior) is not None
+
+
+def _evidence_request(prior: Any) -> Learn | None:
+    is_normal = isinstance(prior, Normal) and not prior.is_truncated
+    return (
+        prior.scale if is_normal and isinstance(prior.scale, Learn) and prior.scale.by in (None, "evidence") else None
+    )
+
 
 def assign_priors(prior: Any, layout: Layout) -> list[Group]:
-    """Split the columns that have a prior into groups. A column's own entry beats its term's, which beats `"*"`."""
-    if prior is None:
+    """Split the columns that have a prior into groups. A column's own entry beats its term's, which beats `"*"`.
+
+    `"*"` does not reach a pooled or smooth term, whose scale is learned.
+    """
+    learning = [term for term, batch in layout.batches.items() if batch.kind != "factor"]
+    if prior is None and not learning:
         return []
     entries = dict(prior) if isinstance(prior, Mapping) else {"*": prior}
     rest = entries.pop("*", None)
     if isinstance(rest, Jeffreys) and not entries:
+        if learning:
+            raise InputError(f"Jeffreys' prior applies to the whole model, so it cannot go with {learning[0]}.")
         return [Group("*", np.arange(layout.width), rest)]
     named = [(key, _positions(key, layout), _checked(value)) for key, value in entries.items()]
     taken, groups = np.zeros(layout.width, dtype=bool), []
     for key, positions, value in sorted(_with_joint_priors_merged(named), key=lambda entry: len(entry[1])):
         label = key if isinstance(key, str) else listing(key)
-        groups.append(_group(label, positions, ~taken[positions], value, layout))
+        groups += _groups(label, positions, ~taken[positions], value, layout)
+        taken[positions] = True
+    for term in learning:
+        positions, like = np.array(layout.terms[term]), _evidence_request(rest)
+        groups.append(Group(term, positions[~taken[positions]], Normal(0, like or Learn())))
         taken[positions] = True
     if rest is not None:
         rest = _checked(rest)
         taken[: layout.has_intercept] |= INTERCEPT not in _names_in(rest)
         positions = np.flatnonzero(~taken)
-        groups.append(_group("*", positions, np.ones(len(positions), dtype=bool), rest, layout))
+        groups += _groups("*", positions, np.ones(len(positions), dtype=bool), rest, layout)
     return [group for group in groups if len(group.positions) and group.prior != Flat()]
 
 
@@ -51,11 +78,13 @@ def _checked(prior: Any) -> Prior | str:
     if prior is None:
         return Flat()
     if isinstance(prior, str):
-        if prior != WEAK:
-            raise unknown_name("prior", prior, [WEAK])
-        return prior
+        if prior not in (WEAK, LEARN):
+            raise unknown_name("prior", prior, [WEAK, LEARN])
+        return WEAK if prior == WEAK else Normal(0, LEARN)
     if not isinstance(prior, Prior):
-        raise InputError(f'A prior must be "weak", a value such as pf.Normal(0, 1), or a dict of those, not {prior!r}.')
+        raise InputError(
+            f'A prior must be "weak", "learn", a value such as pf.Normal(0, 1), or a dict of those, not {prior!r}.'
+        )
     if isinstance(prior, Jeffreys):
         raise InputError("Jeffreys' prior applies to the whole model. Give it alone, as prior=pf.Jeffreys().")
     if not isinstance(prior, Flat | Normal | Laplace | ElasticNet | StudentT | MultivariateNormal):
@@ -101,6 +130,17 @@ def _with_joint_priors_merged(named: list[tuple[Any, Integers, Any]]) -> Iterato
 def _names_in(prior: Prior | str) -> set[str]:
     values = [] if isinstance(prior, str) else [getattr(prior, field.name) for field in fields(prior)]
     return {name for value in values if isinstance(value, ByName) for name in value}
+
+
+def _groups(label: str, positions: Integers, keep: Mask, prior: Prior | str, layout: Layout) -> list[Group]:
+    """Give each factor a group of its own, where the evidence sets a scale for standardised columns."""
+    groups = []
+    if (request := _evidence_request(prior)) and request.standardize:
+        for term in layout.batches:
+            inside = (positions >= layout.terms[term].start) & (positions < layout.terms[term].stop)
+            groups.append(_group(term, positions, keep & inside, prior, layout))
+            keep = keep & ~inside
+    return [_group(label, positions, keep, prior, layout), *groups]
 
 
 def _group(label: str, positions: Integers, keep: Any, prior: Prior | str, layout: Layout) -> Group:

@@ -1,6 +1,7 @@
 """From groups of columns with priors to a penalty."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ def free_columns(groups: Sequence[Group], width: int) -> Mask:
     """Mark the reported columns with no prior in stated units."""
     free = np.ones(width, dtype=bool)
     for group in groups:
-        free[group.positions] = isinstance(group.prior, str | Jeffreys)
+        prior: Any = group.prior
+        adapts = (request := group.request) and request.standardize and prior.loc == 0 and not prior.is_truncated
+        free[group.positions] = bool(adapts) or isinstance(prior, str | Jeffreys)
     return free
 
 

@@ -19,6 +19,7 @@ class Units(NamedTuple):
     response: float
     columns: Floats
     constant: Mask
+    moments: Moments
 
 
 def measure_units(rows: Rows, family: Family, rounding: Rounding) -> Units:
@@ -27,7 +28,7 @@ def measure_units(rows: Rows, family: Family, rounding: Rounding) -> Units:
     level = np.abs(moments.mean)
     level[: len(rounding.offsets)] += np.abs(rounding.offsets)
     spread = np.where(constant, np.where(level > 0, level, 1.0), moments.spread())
-    return Units(response_spread(rows, family), spread, constant)
+    return Units(response_spread(rows, family), spread, constant, moments)
 
 
 def response_spread(rows: Rows, family: Family) -> float:

@@ -4,6 +4,7 @@ from priorfit.priors.base import Flat, Jeffreys, Prior, Univariate
 from priorfit.priors.bounded import Beta, Gamma, InverseGamma, LogNormal, Pareto
 from priorfit.priors.dirichlet import Dirichlet
 from priorfit.priors.elastic_net import ElasticNet
+from priorfit.priors.learn import Learn
 from priorfit.priors.location_scale import Cauchy, Laplace, Normal, StudentT
 from priorfit.priors.multivariate import MultivariateNormal
 
@@ -17,6 +18,7 @@ __all__ = [
     "InverseGamma",
     "Jeffreys",
     "Laplace",
+    "Learn",
     "LogNormal",
     "MultivariateNormal",
     "Normal",

@@ -10,6 +10,7 @@ import numpy as np
 from priorfit.arrays import Floats
 from priorfit.errors import InputError
 from priorfit.priors.base import Univariate
+from priorfit.priors.learn import LEARN, Learn
 
 
 class LocationScale(Univariate):
@@ -21,7 +22,21 @@ class LocationScale(Univariate):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("loc", many=True)
-        self._check("scale", positive=True, many=True)
+        if isinstance(self.scale, str) and self.scale == LEARN:
+            object.__setattr__(self, "scale", Learn())
+        if isinstance(self.scale, Learn):
+            self._check_learnable(self.scale)
+        else:
+            self._check("scale", positive=True, many=True)
+
+    def _check_learnable(self, request: Learn) -> None:
+        if not isinstance(self, Normal | Laplace):
+            raise InputError(f"Only a Normal or a Laplace prior can learn its scale, not a {type(self).__name__}.")
+        wants_evidence = request.by == "evidence" or request.hyperprior is not None
+        if wants_evidence and (isinstance(self, Laplace) or self.is_truncated):
+            raise InputError(
+                'The evidence and a hyperprior serve only a Normal prior with no bounds. Use by="loo" or by="cv".'
+            )
 
     @property
     def mode(self) -> Any:

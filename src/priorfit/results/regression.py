@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from priorfit.arrays import Floats
 from priorfit.display.regression import regression_page
 from priorfit.display.summary import Summary
+from priorfit.inference.evidence import log_evidence
 from priorfit.results.checks import Checks
 from priorfit.results.estimates import quiet
 from priorfit.results.labelled import labelled_frame
@@ -20,6 +22,15 @@ if TYPE_CHECKING:
 
 class RegressionFit(Uncertainty, Checks):
     """The result of `glm`. It is immutable, and computes what costs more than the fit on first use."""
+
+    @cached_property
+    @quiet
+    def log_evidence(self) -> float:
+        """The log marginal likelihood at the scales and dispersion in force, with a density of 1 for a flat prior.
+
+        It is exact for a Gaussian model under Normal priors, and Laplace's approximation otherwise.
+        """
+        return log_evidence(self._model)
 
     def table(self, exp: bool = False) -> pd.DataFrame:
         """Return `estimate`, `se`, `lower` and `upper`. `exp` gives odds or rate ratios, with a delta-method se."""

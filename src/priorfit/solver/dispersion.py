@@ -15,7 +15,7 @@ from priorfit.solver.roots import fixed_point
 from priorfit.solver.starts import average, plain_start
 
 # An exact fit stops sigma at a millionth of the response's spread.
-_FLOOR = 1e-12
+FLOOR = 1e-12
 
 
 class Dispersed(NamedTuple):
@@ -41,7 +41,7 @@ def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float,
 def _follow(
     problem: Problem, family: Family, penalty: Penalty, n: float, total: float, start: float, mode: Mode | None
 ) -> Dispersed:
-    floor = math.log(total * _FLOOR)
+    floor = math.log(total * FLOOR)
 
     def update(log_dispersion: float) -> float:
         nonlocal mode

@@ -15,9 +15,11 @@ from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.assignment import WEAK, Group
 from priorfit.objective.penalty import Penalty
 from priorfit.objective.resolution import penalty_of
-from priorfit.objective.units import WEAK_SCALE, measure_units
+from priorfit.objective.scales import LearnedScale
+from priorfit.objective.units import WEAK_SCALE, Units, measure_units
 from priorfit.priors import Normal
 from priorfit.solver.dispersion import Dispersed, fit_dispersion
+from priorfit.solver.learning import Adapted, learn
 from priorfit.solver.mode import Mode, find_mode, remaining_gain
 from priorfit.solver.notes import mode_notes
 from priorfit.solver.problem import Problem
@@ -32,28 +34,40 @@ class Estimate(NamedTuple):
     dispersion: float
     groups: Sequence[Group]  # with every scale a number
     notes: list[str]
+    learned: Sequence[LearnedScale] = ()
 
 
 def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float) -> Estimate:
     notes: list[str] = []
+    adapted = [group for group in groups if group.request or group.prior == WEAK]
     with problem.rows.cores():
-        if is_weak := any(group.prior == WEAK for group in groups):
-            fit, groups = _fit_weak(problem, likelihood, groups, n, notes)
+        if adapted:
+            units = measure_units(problem.rows, likelihood.family, problem.rounding)
+            notes += _constant_columns_note(problem, adapted, units)
+            fit_adapted = _fit_weak if any(group.prior == WEAK for group in adapted) else learn
+            fit, groups, learned, later_notes = fit_adapted(problem, likelihood, groups, n, units)
+            notes += later_notes
         else:
-            fit = _fit(problem, likelihood, penalty_of(groups, problem.basis), n)
-    if fit.is_exact_fit and not is_weak and problem.layout.width >= n:
+            fit, learned = _fit(problem, likelihood, penalty_of(groups, problem.basis), n), ()
+    if fit.is_exact_fit and not adapted and problem.layout.width >= n:
         name = likelihood.family.dispersion_name
         raise NoEstimateError(
             f"No estimate of {name} exists: with as many columns as rows and a prior this wide, the fit is exact and "
-            f'{name} collapses to zero. Give known={{"{name}": ...}}, a narrower prior, or prior="weak".',
+            f'{name} collapses to zero. Give known={{"{name}": ...}}, a narrower prior, or prior="learn".',
             [str(name)],
         )
-    return Estimate(
-        fit.mode,
-        fit.dispersion,
-        groups,
-        notes + _notes(fit, likelihood) + mode_notes(problem, fit.mode, fit.dispersion),
-    )
+    notes += _notes(fit, likelihood) + mode_notes(problem, fit.mode, fit.dispersion)
+    return Estimate(fit.mode, fit.dispersion, groups, notes, learned)
+
+
+def _constant_columns_note(problem: Problem, groups: Sequence[Group], units: Units) -> list[str]:
+    layout, is_constant = problem.layout, problem.basis.in_reported_order(units.constant)
+    pooled = [term for term, batch in layout.batches.items() if batch.kind == "pool"]
+    constant = [j for g in groups if g.label not in pooled for j in g.positions[is_constant[g.positions]] if j]
+    if not (constant and layout.has_intercept):
+        return []
+    names = [layout.names[j] for j in constant]
+    return [f"The data say nothing of {listing(names)}, which {'do' if names[1:] else 'does'} not vary."]
 
 
 def _fit(
@@ -67,40 +81,40 @@ def _fit(
     return Dispersed(find_mode(problem, family, penalty, dispersion, near and near.mode), dispersion)
 
 
-def _fit_weak(
-    problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float, notes: list[str]
-) -> tuple[Dispersed, list[Group]]:
+def _fit_weak(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float, units: Units) -> Adapted:
     """Fit under `Normal(0, 2.5 sy / sx)`, widened tenfold at a time for as long as it overrules the data."""
-    basis, names = problem.basis, problem.layout.names
-    units = measure_units(problem.rows, likelihood.family, problem.rounding)
+    basis = problem.basis
     scales: Floats = basis.in_reported_order(WEAK_SCALE * units.response / units.columns)
-    is_constant = basis.in_reported_order(units.constant)
-    constant = [j for g in groups if g.prior == WEAK for j in g.positions[is_constant[g.positions]]]
-    if constant and problem.layout.has_intercept and (shown := [names[j] for j in constant if j]):
-        notes.append(f"The data say nothing of {listing(shown)}, which {'do' if shown[1:] else 'does'} not vary.")
 
-    def widened(factor: float) -> list[Group]:
+    def widened(factor: float, others: Sequence[Group]) -> list[Group]:
         return [
             replace(group, prior=Normal(0, factor * scales[group.positions]), adapted=WEAK)
             if group.prior == WEAK
-            else group
-            for group in groups
+            else other
+            for group, other in zip(groups, others, strict=True)
         ]
 
-    factor, fit = 1.0, _fit(problem, likelihood, penalty_of(widened(1), basis), n)
+    def fit_at(factor: float, near: Dispersed | None) -> Adapted:
+        stated = widened(factor, groups)
+        if any(group.request for group in groups):
+            return learn(problem, likelihood, stated, n, units)
+        return Adapted(_fit(problem, likelihood, penalty_of(stated, basis), n, near), stated)
+
+    factor, found = 1.0, fit_at(1, None)
     while factor < 1e14 and _overrules(
-        problem, likelihood, fit, penalty_of(widened(factor * _AS_GOOD_AS_FLAT), basis), n, factor
+        problem, likelihood, found.fit, penalty_of(widened(factor * _AS_GOOD_AS_FLAT, found.groups), basis), n, factor
     ):
-        if factor == 1 and _is_separated(problem, likelihood, [group for group in groups if group.prior != WEAK], n):
+        if factor == 1 and _is_separated(problem, likelihood, [g for g in found.groups if g.adapted != WEAK], n):
             break
         factor *= 10
-        fit = _fit(problem, likelihood, penalty_of(widened(factor), basis), n, fit)
-    if factor > 1:
-        notes.append(
-            f"The weak prior was widened {factor:,.0f} times, as it overruled clear data. "
-            "Nearly collinear columns are the usual cause."
-        )
-    return fit, widened(factor)
+        found = fit_at(factor, found.fit)
+    if factor == 1:
+        return found
+    note = (
+        f"The weak prior was widened {factor:,.0f} times, as it overruled clear data. "
+        "Nearly collinear columns are the usual cause."
+    )
+    return found._replace(notes=[*found.notes, note])
 
 
 def _overrules(

@@ -74,6 +74,13 @@ def theta_derivatives(mode: Mode) -> tuple[float, float]:
     return float(theta * slope), float(theta**2 * bend + theta * slope)
 
 
+def theta_information(mode: Mode) -> float:
+    """Return roughly the Fisher information in log theta, as if the counts were Normal with the same variances."""
+    assert isinstance(mode.loss.family, NegativeBinomial)
+    theta = mode.loss.family.theta
+    return float(mode.loss.rows.sum(lambda c: c.observed.total((1 + theta / _mean(mode, c)) ** -2))) / 2
+
+
 def _distinct(counts: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """Group equal counts, so that the gamma function's derivatives are computed once for each."""
     if counts.max() >= len(counts):

@@ -1,0 +1,213 @@
+"""The log posterior of the learned scales, with the coefficients integrated out by Laplace's approximation.
+
+A point holds the log of each scale and then, if it is unknown, the log of the noise: of the root of the dispersion, or
+of the root of one over theta.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Mask
+from priorfit.likelihood.families import NegativeBinomial
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+from priorfit.likelihood.registry import Likelihood
+from priorfit.objective.assignment import Group
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.objective.resolution import penalty_of
+from priorfit.objective.scales import LearnedScale
+from priorfit.priors import Flat, Normal
+from priorfit.solver.mode import Mode, find_mode
+from priorfit.solver.problem import Problem
+from priorfit.solver.theta import theta_derivatives, theta_information
+
+_NUDGE = 1e-5
+_NOTHING = 1e-300
+
+
+class Position(NamedTuple):
+    """The fit at one point, and the way up from it."""
+
+    point: Floats
+    gradient: Floats
+    curvature: Floats
+    spent: Mask
+    mode: Mode
+    dispersion: float
+    edf: Floats  # of each scale's columns
+    information: Floats  # roughly, what the data alone say of each log scale
+
+
+class Evidence:
+    """`groups` holds all the priors: `scales` overrides those that are learned."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        likelihood: Likelihood,
+        groups: Sequence[Group],
+        scales: Sequence[LearnedScale],
+        n: float,
+        near: Mode | None = None,
+    ) -> None:
+        self.problem, self.likelihood, self.scales, self.n, self.near = problem, likelihood, scales, n, near
+        self.has_dispersion = likelihood.dispersion is None
+        self.has_theta = isinstance(likelihood.family, NegativeBinomial) and "theta" not in likelihood.known
+        stated = [replace(g, prior=Normal(g.prior.loc, 1)) if g.request else g for g in groups]  # type: ignore[union-attr]
+        self._stated = penalty_of(stated, problem.basis)
+        shape, is_quadratic = problem.rows.shape, likelihood.family.is_quadratic
+        pass_cost = shape.rows * (shape.dense + shape.entries) * (1 + shape.dense / 30)
+        self.is_cheap = shape.square**3 / 50 + (0 if is_quadratic else pass_cost) < 2e6
+        self._moves_weights = np.full(len(scales), self.is_cheap)
+
+    def penalty(self, point: Floats) -> Penalty:
+        assert self._stated.tightness is not None
+        tightness = self._stated.tightness.copy()
+        for scale, log_scale in zip(self.scales, point, strict=False):
+            tightness[scale.columns] = math.exp(-log_scale) / scale.units
+        return replace(self._stated, tightness=tightness)
+
+    def fit(self, point: Floats) -> tuple[Mode, float]:
+        """Return the mode of the coefficients at a point, and the dispersion there."""
+        dispersion = self.likelihood.dispersion or math.exp(2 * point[-1])
+        self.near = find_mode(self.problem, self._family(point), self.penalty(point), dispersion, self.near)
+        return self.near, dispersion
+
+    def value(self, point: Floats, mode: Mode, dispersion: float) -> float:
+        """Return the log posterior at a point, up to a constant, given its `fit`."""
+        value = log_volume(mode, dispersion) - (mode.deviance / 2 + mode.penalty.value(mode.coef)) / dispersion
+        for scale, log_scale in zip(self.scales, point, strict=False):
+            value += scale.log_hyperprior(log_scale) - len(scale.columns) * log_scale
+        if self.has_theta:
+            value += mode.loss.rows.sum(lambda c: c.observed.total(mode.loss.family.saturated(c.observed, 1.0)))
+        return float(value - self.n / 2 * math.log(dispersion))
+
+    def at(self, point: Floats) -> Position:
+        """Return the gradient, as `rise - fall` for each variable, and a curvature to step with.
+
+        The curvature is the average information, scaled so that Newton's step aims at `log(rise / fall) = 0`. That is
+        Fellner and Schall's step where the data are strong, which is right even from far away, and a longer one where
+        they are weak.
+        """
+        mode, dispersion = self.fit(point)
+        penalty, coef, count = self.penalty(point), mode.basis.unwhitened(mode.coef), len(self.scales)
+        assert penalty.tightness is not None
+        prior_share = dispersion * _variances(mode, penalty.tightness)
+        pull = penalty.plus_gradient(np.zeros(len(coef)), coef)
+        misses = (penalty.tightness * (coef - penalty.centre)) ** 2
+
+        size = count + self.has_dispersion
+        pulls, (squares, edf, push, drag, bend) = np.zeros((len(coef), size)), np.zeros((5, size))
+        for k, scale in enumerate(self.scales):
+            share = prior_share[scale.columns]
+            pulls[scale.columns, k], squares[k] = pull[scale.columns], misses[scale.columns].sum()
+            edf[k] = max((1 - share).sum(), 0)
+            push[k], drag[k], bend[k] = _hyperprior_terms(scale, math.exp(point[k]))
+            bend[k] += 2 * abs(share @ (1 - share)) * push[k] / (squares[k] + push[k] + _NOTHING)
+        if self.has_dispersion:
+            used = len(coef) - prior_share.sum() if penalty.is_normal and penalty.joint is None else mode.edf
+            pulls[:, -1], squares[-1], edf[-1] = -pull, mode.loss.pearson(mode.coef) / dispersion, max(self.n - used, 0)
+
+        pulls = _whitened(mode, pulls)
+        moves = dispersion * mode.factor.solve(pulls)  # half the mode's derivative in each variable
+        shift = np.zeros(size)
+        shift[:count] = self._shift_of_weights(mode, 2 * moves[:, :count], edf)
+        rise = squares + push + np.maximum(shift, 0) + _NOTHING
+        fall = edf + drag + np.maximum(-shift, 0) + _NOTHING
+        gradient, information = rise - fall, 2 * (np.diag(squares) - pulls.T @ moves)
+        mean = np.where(abs(gradient) > 1e-6 * rise, gradient / (np.log(rise) - np.log(fall)), rise)
+        curvature = _positive(information / np.outer(rise**0.5, rise**0.5) + np.diag(bend / fall))
+        curvature *= np.outer(mean**0.5, mean**0.5)
+        spent = (edf < 1e-6) & (push == 0)
+        if self.has_dispersion:
+            spent[-1] = edf[-1] < 1e-4
+        if self.has_theta:
+            slope, theta_bend, is_poisson = self._theta_terms(point, mode)
+            gradient, spent, curvature = (
+                np.append(gradient, slope),
+                np.append(spent, is_poisson),
+                np.pad(curvature, (0, 1)),
+            )
+            curvature[-1, -1] = theta_bend
+        return Position(
+            point, gradient, curvature, spent, mode, dispersion, edf[:count], information.diagonal()[:count]
+        )
+
+    def _family(self, point: Floats) -> Family:
+        family = self.likelihood.family
+        return replace(family, theta=math.exp(-2 * point[-1])) if self.has_theta else family  # type: ignore[call-arg]
+
+    def _shift_of_weights(self, mode: Mode, moves: Floats, edf: Floats) -> Floats:
+        """Return the part of the gradient that comes from the rows' weights changing as the mode moves.
+
+        Without it the variance of small groups of binary rows is far too low. It costs a new curvature for each scale,
+        so a large fit leaves it out where it could not move the scale by 2%.
+        """
+        shift = np.zeros(moves.shape[1])
+        if mode.loss.family.is_quadratic or mode.on_boundary or not getattr(mode.factor, "is_explicit", True):
+            return shift
+        for k, move in enumerate(moves.T):
+            if not self._moves_weights[k]:
+                squares = mode.loss.rows.sum(lambda chunk, move=move: np.square(chunk.x.times(move)).sum())  # type: ignore[misc]
+                typical_change = math.sqrt(squares / mode.loss.rows.shape.rows)
+                self._moves_weights[k] = typical_change * edf.sum() / 4 > 0.02 * 2 * (edf[k] + 1)
+            if self._moves_weights[k]:
+                shift[k] = _volume_slope(mode, mode.loss, move)
+        return shift
+
+    def _theta_terms(self, point: Floats, mode: Mode) -> tuple[float, float, bool]:
+        """Return the slope and curvature in the last variable, and whether the fit is as good as Poisson."""
+        if point[-1] == -math.inf:
+            return 0.0, 1.0, True
+        (slope, bend), expected = theta_derivatives(mode), theta_information(mode)
+        slope, bend = -2 * slope, 4 * (min(-bend, expected) if bend < 0 else expected)
+        if getattr(mode.factor, "is_explicit", True):
+            nudged = Loss(mode.loss.rows, self._family(point + _NUDGE))
+            change = nudged.at(mode.coef, Curvature.NONE).gradient - mode.loss.at(mode.coef, Curvature.NONE).gradient
+            slope += _volume_slope(mode, nudged, -mode.factor.solve(change) / _NUDGE)
+        return slope, bend + _NOTHING, expected < 1e-7
+
+
+def log_volume(mode: Mode, dispersion: float) -> float:
+    """Return half the log determinant of the posterior covariance of the working coefficients."""
+    whitening = 0.0 if mode.basis.whitening is None else np.log(np.abs(mode.basis.whitening.diagonal())).sum()
+    return float((len(mode.coef) * math.log(dispersion) - mode.factor.log_determinant()) / 2 + whitening)
+
+
+def _volume_slope(mode: Mode, loss: Loss, move: Floats) -> float:
+    nudged = replace(mode, loss=loss, coef=mode.coef + _NUDGE * move, nearby_factor=None)
+    return (mode.factor.log_determinant() - nudged.factor.log_determinant()) / (2 * _NUDGE)
+
+
+def _variances(mode: Mode, factors: Floats) -> Floats:
+    """Return the variance of each working coefficient times its factor, for a dispersion of 1."""
+    variances, whitening = mode.factor.inverse_diagonal() * factors * factors, mode.basis.whitening
+    if whitening is not None:
+        rows = np.pad(whitening * factors[: len(whitening), None], ((0, 0), (0, len(factors) - len(whitening))))
+        variances[: len(rows)] = mode.factor.variances(rows)
+    return variances
+
+
+def _whitened(mode: Mode, gradients: Floats) -> Floats:
+    if (whitening := mode.basis.whitening) is None:
+        return gradients
+    return np.asarray(np.vstack([whitening.T @ gradients[: len(whitening)], gradients[len(whitening) :]]))
+
+
+def _hyperprior_terms(scale: LearnedScale, value: float) -> tuple[float, float, float]:
+    """Return the log hyperprior's upward and downward slope in the log scale, and its curvature."""
+    if isinstance(scale.hyperprior, Flat):
+        return 0.0, 0.0, 0.0
+    first, second = scale.hyperprior.derivatives(np.array(value))
+    slope = float(value * first)
+    return 1 + max(slope, 0), max(-slope, 0), max(-slope - float(value * second) * value, 0)
+
+
+def _positive(matrix: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.maximum(abs(values), 1e-4) @ vectors.T)
