@@ -186,8 +186,8 @@ def _volume_slope(mode: Mode, loss: Loss, move: Floats) -> float:
 
 def _variances(mode: Mode, factors: Floats) -> Floats:
     """Return the variance of each working coefficient times its factor, for a dispersion of 1."""
-    variances, whitening = mode.factor.inverse_diagonal() * factors * factors, mode.basis.whitening
-    if whitening is not None:
+    variances: Floats = mode.factor.inverse_diagonal() * factors * factors
+    if (whitening := mode.basis.whitening) is not None:
         rows = np.pad(whitening * factors[: len(whitening), None], ((0, 0), (0, len(factors) - len(whitening))))
         variances[: len(rows)] = mode.factor.variances(rows)
     return variances
@@ -196,7 +196,7 @@ def _variances(mode: Mode, factors: Floats) -> Floats:
 def _whitened(mode: Mode, gradients: Floats) -> Floats:
     if (whitening := mode.basis.whitening) is None:
         return gradients
-    return np.asarray(np.vstack([whitening.T @ gradients[: len(whitening)], gradients[len(whitening) :]]))
+    return np.vstack([whitening.T @ gradients[: len(whitening)], gradients[len(whitening) :]])
 
 
 def _hyperprior_terms(scale: LearnedScale, value: float) -> tuple[float, float, float]:
