@@ -11,8 +11,10 @@ from priorfit.errors import counted, listing
 from priorfit.model.model import Model
 from priorfit.objective.assignment import Group
 from priorfit.priors import MultivariateNormal, Prior
+from priorfit.priors.learn import LEARN
 
 _RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "ratio"}
+_POOLING_FORMATS = {"n": ",.7g", "shrinkage": ".0%"}
 
 
 def regression_page(
@@ -36,7 +38,19 @@ def regression_page(
         values = (f"{name} {number(value)}{' (known)' * (name in model.known)}" for name, value in model.aux.items())
         facts.append(("Noise", ", ".join(values)))
     facts += _scores(scores)
-    return Page(title, facts, [_coefficients(model, columns, priors, method, exp)], model.notes)
+    tables = [_coefficients(model, columns, priors, method, exp), *([_learned(model)] if model.learned else [])]
+    return Page(title, facts, tables, model.notes)
+
+
+def _learned(model: Model) -> Table:
+    rows = []
+    for scale in model.learned:
+        by = "evidence" if scale.group.is_learned_by_evidence else scale.request.by or "held-out loss"
+        rows.append([scale.label, number(scale.scale), f"{scale.edf:,.2f}", f"{len(scale.columns):,}", by])
+    caption = "A scale is for standardised columns, or for a level's effect." * any(
+        scale.request.standardize for scale in model.learned
+    )
+    return Table(["Learned", "scale", "edf", "columns", "by"], rows, caption, 1)
 
 
 def _data(model: Model) -> str:
@@ -54,6 +68,8 @@ def _prior(model: Model) -> str:
 
 
 def _kind(group: Group) -> str:
+    if group.adapted == LEARN:
+        return f"{type(group.prior).__name__} of learned scale"
     return f"{group.adapted} (scaled to the data)" if group.adapted else type(group.prior).__name__
 
 
@@ -72,13 +88,13 @@ def _coefficients(
     model: Model, columns: Mapping[str, Floats], priors: Mapping[str, Prior], method: str, exp: bool
 ) -> Table:
     names, shown = model.layout.names, _rows_to_show(model)
-    keys = [key for key in columns if not (exp and key == "se")]
+    keys = [key for key in columns if key not in ("observed", "unpooled") and not (exp and key == "se")]
     labels = {"estimate": _RATIOS.get(model.family.link.name, "exp(estimate)") if exp else "estimate"}
-    labels |= {"se": "se", "lower": "2.5%", "upper": "97.5%"}
+    labels |= {"se": "se", "lower": "2.5%", "upper": "97.5%", "n": "n", "shrinkage": "shrunk"}
     has_prior = bool(model.groups)
     rows = []
     for position, following in zip(shown, [*shown[1:], len(names)], strict=True):
-        cells = [names[position], *(number(columns[key][position]) for key in keys)]
+        cells = [names[position], *(_cell(key, columns[key][position]) for key in keys)]
         rows.append(cells + [_brief(priors[names[position]])] * has_prior)
         if following > position + 1:
             rows.append([f"... {following - position - 1:,} more", *[""] * (len(keys) + has_prior)])
@@ -86,6 +102,12 @@ def _coefficients(
     if len(shown) < len(names):
         caption += " table() has every row."
     return Table(["", *(labels[key] for key in keys), *["prior"] * has_prior], rows, caption, int(has_prior))
+
+
+def _cell(key: str, value: float) -> str:
+    if key not in _POOLING_FORMATS:
+        return number(value)
+    return "" if math.isnan(value) else format(value, _POOLING_FORMATS[key])
 
 
 def _brief(prior: Prior) -> str:
@@ -98,6 +120,9 @@ def _rows_to_show(model: Model) -> Sequence[int]:
     """Cut the longest terms short first, so that one wide factor does not crowd out the rest."""
     width = model.layout.width
     show = np.ones(width, dtype=bool)
+    for term, batch in model.layout.batches.items():
+        if batch.kind == "smooth":  # its coefficients mean nothing one at a time
+            show[model.layout.terms[term][1:]] = False
     for positions in sorted(model.layout.terms.values(), key=len, reverse=True):
         if show.sum() > MOST_ROWS and len(positions) > 6:
             show[positions[5:]] = False

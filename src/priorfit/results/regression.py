@@ -11,6 +11,7 @@ from priorfit.arrays import Floats
 from priorfit.display.regression import regression_page
 from priorfit.display.summary import Summary
 from priorfit.inference.evidence import log_evidence
+from priorfit.inference.pooling import pooling_columns
 from priorfit.results.checks import Checks
 from priorfit.results.estimates import quiet
 from priorfit.results.labelled import labelled_frame
@@ -32,8 +33,20 @@ class RegressionFit(Uncertainty, Checks):
         """
         return log_evidence(self._model)
 
+    @property
+    def learned(self) -> pd.DataFrame:
+        """Each learned `scale`, with the `edf` that it leaves to its `columns`. `prior` has it in each column's units."""
+        scales = self._model.learned
+        values = np.array([(scale.scale, scale.edf, len(scale.columns)) for scale in scales]).reshape(-1, 3)
+        table = labelled_frame(values, tuple(scale.label for scale in scales), ("scale", "edf", "columns"))
+        return table.astype({"columns": int})
+
     def table(self, exp: bool = False) -> pd.DataFrame:
-        """Return `estimate`, `se`, `lower` and `upper`. `exp` gives odds or rate ratios, with a delta-method se."""
+        """Return `estimate`, `se`, `lower` and `upper`. `exp` gives odds or rate ratios, with a delta-method se.
+
+        A pooled level also has its `n` rows, their `observed` mean, its `unpooled` estimate, and the `shrinkage` from
+        that toward the prior's centre, between 0 and 1.
+        """
         columns, _ = self._columns(exp)
         return labelled_frame(np.column_stack(list(columns.values())), self._model.layout.names, tuple(columns))
 
@@ -49,4 +62,7 @@ class RegressionFit(Uncertainty, Checks):
         lower, upper, method = self._intervals(0.95, "auto")
         if exp:
             estimate, se, lower, upper = np.exp(estimate), np.exp(estimate) * se, np.exp(lower), np.exp(upper)
-        return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}, method
+        pooling = pooling_columns(self._model)
+        if exp and pooling:
+            pooling["unpooled"] = np.exp(pooling["unpooled"])
+        return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, **pooling}, method

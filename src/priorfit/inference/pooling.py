@@ -1,0 +1,47 @@
+"""What each pooled level's own rows say, and how far the prior overruled them."""
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.design.rows import Chunk
+from priorfit.likelihood.links import Curvature
+from priorfit.model.model import Model
+from priorfit.objective.loss import Loss
+from priorfit.objective.resolution import penalty_of
+
+
+def pooling_columns(model: Model) -> dict[str, Floats]:
+    """Return `n`, `observed`, `unpooled` and `shrinkage` for each reported column: NaN unless it is a pooled level."""
+    layout, problem = model.layout, model.training.problem
+    is_pooled, is_level = np.zeros((2, layout.width), dtype=bool)
+    for term, batch in layout.batches.items():
+        if batch.kind == "pool":
+            is_pooled[layout.terms[term]] = is_level[layout.terms[term]] = True
+            for positions in batch.measured:
+                is_level[positions] = False
+    if not is_pooled.any():
+        return {}
+    model.rows()
+    rows, basis, coef = problem.rows, problem.basis, model.mode.basis.unwhitened(model.mode.coef)
+    penalty, gram = penalty_of(model.groups, basis), Loss(rows, model.family).at(coef, Curvature.EXPECTED).gram
+    assert gram is not None
+    tightness = np.nan if penalty.tightness is None else np.where(penalty.tightness > 0, penalty.tightness, np.nan)
+    odds = model.dispersion * tightness**2 / gram.diagonal()  # the prior's weight over the rows'
+    n, response, size = rows.sum(lambda chunk: chunk.x.transposed_times(_tallies(model, chunk))).T
+    columns = {
+        "n": np.where(is_level, basis.in_reported_order(n), np.nan),
+        "observed": np.where(is_level, basis.in_reported_order(response / size), np.nan),
+        "unpooled": model.coefficients + basis.in_reported_order((coef - penalty.centre) * odds),
+        "shrinkage": basis.in_reported_order(1 / (1 + 1 / odds)),
+    }
+    return {name: np.where(is_pooled, values, np.nan) for name, values in columns.items()}
+
+
+def _tallies(model: Model, chunk: Chunk) -> Floats:
+    """Return each row's copies, its weighted response, and the trials or exposure that the response is out of."""
+    observed, ones = chunk.observed, np.ones(len(chunk.x))
+    size = ones if observed.exposure is None else observed.exposure
+    if observed.offset is not None and model.family.link.name == "log":  # where an exposure is kept as an offset
+        size = np.exp(observed.offset)
+    copies = ones if observed.copies is None else observed.copies
+    return np.column_stack([copies, observed.weighted(observed.y), observed.weighted(size)])
