@@ -9,6 +9,7 @@ from priorfit.distributions.explain import raise_failure
 from priorfit.distributions.families import FAMILIES, family_of
 from priorfit.distributions.likelihood import likelihood_of
 from priorfit.distributions.model import Model, build_model
+from priorfit.distributions.pooling.learning import asks_to_learn, solve_pooled
 from priorfit.distributions.reading import ONE_SAMPLE, read_levels, read_plain, read_rows
 from priorfit.distributions.search.region import Mode
 from priorfit.errors import InputError
@@ -46,6 +47,7 @@ def fit(
         The values, of shape (n,). A row with a missing value is dropped.
     prior
         A dict from parameter names to priors, with `"*"` for the rest, or one prior where that is unambiguous.
+        `"learn"` pools the groups of `by` through a conjugate prior that is learned from them.
     known
         Parameters to fix, by name.
     weights
@@ -71,15 +73,18 @@ def fit(
     """
     model = _PLAIN_MODELS.get(distribution) if type(distribution) is str else None
     if model is not None and prior is known is levels is None:
-        y = as_numbers(y, "y")
+        y, is_pooled = as_numbers(y, "y"), False
     else:
-        model, y = _read_model(distribution, y, prior, known, levels)
+        is_pooled = asks_to_learn(prior, family_of(distribution))
+        model, y = _read_model(distribution, y, None if is_pooled else prior, known, levels)
     family, origin = model.family, ONE_SAMPLE
     sample = read_plain(family, y) if weights is trials is exposure is censored is truncated is by is None else None
     if sample is None:
         options = {"weights": weights, "trials": trials, "exposure": exposure, "censored": censored, "by": by}
         sample, origin = read_rows(family, y, options | {"truncated": truncated})
-    estimate = solve(model, sample, likelihood_of(family, sample))
+    if model.by_group is not None:
+        model = model.for_groups(origin.groups)
+    estimate = (solve_pooled if is_pooled else solve)(model, sample, likelihood_of(family, sample))
     if by is not None:
         return GroupedFit(estimate, origin)
     if type(estimate.solution) is Mode:

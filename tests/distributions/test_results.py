@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from distributions.samples import MODELS, draw, log_density, options
-from scipy import special, stats
+from scipy import stats
 
 import priorfit as pf
 from priorfit.distributions.families.waiting import Gamma
@@ -20,18 +20,9 @@ def test_the_summary_shows_mle_mode_and_mean_and_the_priors_worth():
     assert "worth 16 observations" in pf.fit("normal", [1], known={"sigma": 2}, prior=pf.Normal(0, 0.5)).summary()
 
 
-def test_curvature_intervals_stay_in_range():
-    z = stats.norm.ppf(0.95)
-    fit = pf.fit("bernoulli", [1] + [0] * 9)
+def test_walds_interval_is_the_textbook_one():
+    z, fit = stats.norm.ppf(0.95), pf.fit("bernoulli", [1] + [0] * 9)
     assert list(fit.interval(0.9, "wald").loc["p"]) == pytest.approx(0.1 + np.array([-z, z]) * 0.009**0.5)
-    assert list(fit.interval(0.9).loc["p"]) == pytest.approx(
-        special.expit(special.logit(0.1) + np.array([-z, z]) / 0.9**0.5)
-    )
-    assert list(pf.fit("poisson", [2]).interval(0.9).loc["rate"]) == pytest.approx(
-        2 * np.exp(np.array([-z, z]) / 2**0.5)
-    )
-    assert list(pf.fit("normal", [0, 2]).interval(0.9).loc["mu"]) == pytest.approx([1 - z / 2**0.5, 1 + z / 2**0.5])
-    assert "curvature" in fit.summary()
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "student_t"])

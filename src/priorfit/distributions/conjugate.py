@@ -11,9 +11,10 @@ from priorfit.distributions.families.categorical import Tally
 from priorfit.distributions.family import Conjugacy
 from priorfit.distributions.likelihood import Likelihood
 from priorfit.distributions.model import Model
-from priorfit.priors import Dirichlet, Prior, Univariate
+from priorfit.priors import Dirichlet, Pareto, Prior, Univariate
 from priorfit.priors.bounded import Bounded, mean_of, quantile_of
 from priorfit.priors.dirichlet import dirichlet_modes
+from priorfit.priors.groups import in_group, with_arguments
 
 
 class Updated:
@@ -21,11 +22,9 @@ class Updated:
 
     def __init__(self, prior: Univariate, conjugacy: Conjugacy, groups: int) -> None:
         self.worth, self.unit = conjugacy.worth, conjugacy.unit
-        self._arguments = {name: np.broadcast_to(value, groups) for name, value in conjugacy.arguments.items()}
-        self._bounds = {"lower": prior.lower, "upper": prior.upper}
-        # One prior whose arguments are arrays serves all groups. Its constructor would insist on single numbers.
-        self._every: Any = object.__new__(conjugacy.kind)
-        vars(self._every).update(self._arguments, **self._bounds)
+        self.arguments = {name: np.broadcast_to(value, groups) for name, value in conjugacy.arguments.items()}
+        self._prior = prior
+        self._every: Any = with_arguments(prior, self.arguments)
 
     def mode(self) -> Floats:
         return np.atleast_2d(self._every.modes() if isinstance(self._every, Bounded) else self._every.mode)
@@ -33,13 +32,19 @@ class Updated:
     def mean(self) -> Floats:
         return np.atleast_2d(mean_of(self._every))
 
-    def quantile(self, q: float) -> Floats:
+    def quantile(self, q: Any) -> Floats:
         return np.atleast_2d(quantile_of(self._every, q))
 
     def as_prior(self, group: int) -> Prior:
-        arguments = {name: float(values[group]) for name, values in self._arguments.items()}
-        prior: Prior = type(self._every)(**arguments, **self._bounds)
+        prior: Prior = in_group(self._every, group)
         return prior
+
+    def inner_point(self) -> Floats:
+        return self.quantile(0.5) if self._prior.is_truncated or isinstance(self._prior, Pareto) else self.mean()
+
+    def log_ratio(self, point: Floats) -> Floats:
+        """Return the log of the posterior density over the prior's."""
+        return np.asarray(self._every.logpdf(point[0]) - self._prior.logpdf(point[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +85,20 @@ class Proportions:
 
     def as_prior(self, group: int) -> Prior:
         return Dirichlet(self.start[:, 0] + self.counts[:, group], levels=self.levels)
+
+    def inner_point(self) -> Floats:
+        return self.mean()
+
+    def log_ratio(self, point: Floats) -> Floats:
+        """Return the log of the posterior density over the prior's."""
+        rising = (special.gammaln(self.start + self.counts) - special.gammaln(self.start)).sum(axis=0)
+        total = special.gammaln(self.worth + self.counts.sum(axis=0)) - special.gammaln(self.worth)
+        return np.asarray(special.xlogy(self.counts, point / self.rest).sum(axis=0) + total - rising)
+
+    def draws(self, uniforms: Floats) -> Floats:
+        """Turn uniforms of shape (levels, points, 1 or groups) into draws."""
+        masses = special.gammaincinv((self.start + self.counts)[:, None], uniforms) + 1e-300
+        return np.asarray(self.rest * masses / masses.sum(axis=0))
 
 
 Posterior: TypeAlias = Updated | Proportions

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from priorfit.distributions.search.mode import box_of, find_mode
 from priorfit.distributions.search.region import Mode, Status
 from priorfit.errors import InputError
 
+if TYPE_CHECKING:
+    from priorfit.distributions.pooling.pool import Pool
+
 quietly = np.errstate(all="ignore")
 
 
@@ -24,6 +28,8 @@ class Estimate:
 
     The likelihood shares no memory with the user's arrays. The rows may, so they are checked when they are read.
     """
+
+    pool: "Pool | None" = None  # where the prior was learned from the groups
 
     def __init__(
         self,
@@ -66,6 +72,12 @@ class Estimate:
     @quietly
     def box(self) -> tuple[Floats, Floats]:
         return box_of(self.model, self._rows)
+
+    @property
+    def is_limited(self) -> Mask:
+        """Which parameters lie on a bound that the data set, and not the distribution or the prior."""
+        own = np.array([*map(self.model.bounds, self.model.names)]).T[:, :, None]
+        return np.asarray(((self.theta == np.array(self.box)) & (self.theta != own)).any(axis=0))
 
     @cached_property
     def on_edge(self) -> Mask:
@@ -112,6 +124,8 @@ def solve(model: Model, sample: Sample, likelihood: Likelihood, reread: Callable
         posterior = exact_posterior(model, likelihood, sample.groups)
         if posterior is not None:
             return Estimate(model, sample, likelihood, _exact_mode(model, posterior, Status.TIED), posterior)
+        if model.by_group is not None:
+            raise InputError("A prior for each group must be conjugate, which it is not for these data.")
         if isinstance(likelihood.statistics, Tally):
             shares = Proportions.of(model, likelihood.statistics)
             return Estimate(model, sample, likelihood, _exact_mode(model, shares, Status.FLAT))

@@ -139,6 +139,13 @@ def _group_notes(inference: Inference, labels: tuple[Any, ...]) -> list[str]:
         (~np.isnan(estimate.mode.rival[0]), "A second, lower mode", "There the prior and the data disagree."),
     )
     notes = []
+    if estimate.pool is not None:
+        low, high = estimate.pool.spread_interval(0.025)
+        if high > 10 * low:
+            notes.append(
+                f"The data barely determine how much the groups differ: from {low:.2g} to {high:.2g} times the learned "
+                "prior's spread is plausible. The intervals allow for that."
+            )
     for is_chosen, what, more in kinds:
         if chosen := [labels[group] for group in np.flatnonzero(is_chosen)]:
             notes.append(f"{what} in {counted(len(chosen), 'group')}: {listing(chosen, 5)}. {more}")

@@ -51,11 +51,10 @@ class Support(NamedTuple):
 
 
 class Conjugacy(NamedTuple):
-    """An exact posterior: a prior's class, its arguments for each group, and what the prior was worth."""
+    """An exact posterior: the prior's new arguments for each group, and what the prior was worth."""
 
-    kind: type[Univariate]
     arguments: dict[str, PerGroup]
-    worth: float
+    worth: PerGroup
     unit: str = "observation"
 
 
@@ -107,6 +106,10 @@ class Family(ABC):
 
     def conjugacy(self, statistics: Any, name: str, prior: Univariate, known: Mapping[str, float]) -> Conjugacy | None:
         """Return the posterior of the one free parameter, if it has the prior's form."""
+        return None
+
+    def exact_interval(self, statistics: Any, known: Mapping[str, float], tail: float) -> dict[str, Any] | None:
+        """Return both ends of each free parameter's exact confidence interval, if it has a closed form."""
         return None
 
     def limits(self, sample: Sample, known: Mapping[str, float]) -> dict[str, tuple[PerGroup, PerGroup]]:

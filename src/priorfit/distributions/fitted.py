@@ -1,28 +1,56 @@
 """The fitted distribution, as SciPy's."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from priorfit.arrays import Array
+from priorfit.arrays import Array, Floats
+from priorfit.data.columns import as_numbers, require
 from priorfit.distributions.estimate import Estimate, quietly
 from priorfit.distributions.families.categorical import Categorical
 from priorfit.errors import InputError
 
 
+def size_of(estimate: Estimate, given: Mapping[str, Any]) -> Any:
+    """Return the `trials` or `exposure` of a new observation: as given, or else the rows' trials, or None."""
+    family, rows = estimate.model.family, estimate.description()
+    for name, value in given.items():
+        if value is not None and name != family.size_name:
+            raise InputError(f"{name} does not apply to {family.name}.")
+    if (value := given.get(name := family.size_name or "")) is not None:
+        size = as_numbers(np.atleast_1d(value), name)
+        if len(size) not in (1, estimate.groups):
+            raise InputError(f"{name} must be one number, or one for each group, not {len(size):,} numbers.")
+        require((size >= 0) & (size < np.inf), name, size, "be 0 or more")
+        require((size == np.rint(size)) | (name != "trials"), name, size, "be a whole number")
+        return size
+    if name != "trials" or rows.size is None:
+        return None
+    fewest, trials = rows.with_values(rows.size).extremes
+    if np.any(fewest < trials):
+        raise InputError(
+            "The rows differ in their number of trials, so they have no one distribution. "
+            "For n trials, use predict_interval(trials=n) or scipy.stats.binom(n, fit.params['p'])."
+        )
+    return trials
+
+
+def as_shares(q: ArrayLike) -> Floats:
+    try:
+        shares = np.asarray(q, dtype=float)
+    except (TypeError, ValueError):
+        shares = np.array(np.nan)
+    if not (shares.size and ((shares >= 0) & (shares <= 1)).all()):
+        raise InputError(f"q must be a probability between 0 and 1, or several, not {q!r}.")
+    return shares
+
+
 @quietly
 def frozen(estimate: Estimate, is_grouped: bool) -> Any:
     """Return the distribution before any truncation, at an exposure of 1. Groups give it arrays of parameters."""
-    family, rows = estimate.model.family, estimate.description()
-    trials = None
-    if family.size_name == "trials" and rows.size is not None:
-        fewest, trials = rows.with_values(rows.size).extremes
-        if np.any(fewest < trials):
-            raise InputError(
-                "The rows differ in their number of trials, so they have no one distribution. "
-                "For n trials, use scipy.stats.binom(n, fit.params['p'])."
-            )
+    family, trials = estimate.model.family, size_of(estimate, {})
     scipy, arguments = family.as_scipy(trials, *(estimate.theta if is_grouped else estimate.theta[:, 0]))
     return scipy(*arguments)
 
@@ -30,13 +58,7 @@ def frozen(estimate: Estimate, is_grouped: bool) -> Any:
 @quietly
 def quantiles(estimate: Estimate, q: ArrayLike) -> Array:
     """Return the quantiles, with the shape of `q` and then an axis for the groups."""
-    try:
-        shares = np.asarray(q, dtype=float)[..., None]
-    except (TypeError, ValueError):
-        shares = np.array(np.nan)
-    if not ((shares >= 0) & (shares <= 1)).all():
-        raise InputError(f"q must be a probability between 0 and 1, or several, not {q!r}.")
-    model = estimate.model
+    shares, model = as_shares(q)[..., None], estimate.model
     if isinstance(model.family, Categorical):
         codes = (np.cumsum(estimate.theta, axis=0)[:-1] < shares[..., None] - 1e-12).sum(axis=-2)
         return np.array([*model.names, None], dtype=object)[np.where(np.isnan(estimate.theta[0]), -1, codes)]

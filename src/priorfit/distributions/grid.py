@@ -1,6 +1,6 @@
 """A second opinion on a mode: a shrinking grid over SciPy's densities, with no formula from the fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -15,7 +15,8 @@ from priorfit.distributions.model import Model
 from priorfit.distributions.pointwise import row_logliks
 from priorfit.distributions.sample import Sample
 from priorfit.errors import InputError
-from priorfit.priors import Dirichlet, Flat
+from priorfit.priors import Dirichlet, ElasticNet, Flat
+from priorfit.priors.groups import in_group
 
 _FIRST_REACH = 12.0  # standard errors
 _LAST_REACH = 1e-7
@@ -40,7 +41,8 @@ def _objective(model: Model, rows: Sample, points: Floats) -> Floats:
         total += row_logliks(model.family, part, points[:, :, None]) @ part.row_weights
     for name, prior in model.priors.items():
         if not isinstance(prior, Flat):
-            total += prior.untruncated().logpdf(points[model.names.index(name)])
+            value = points[model.names.index(name)]
+            total += prior.logpdf(value) if isinstance(prior, ElasticNet) else prior.untruncated().logpdf(value)
     if isinstance(model.joint, Dirichlet):
         shares = points[model.free] / (1 - sum(model.known.values()))
         total += np.where((shares < 0).any(axis=0), np.nan, model.joint.logpdf(shares.T))
@@ -56,6 +58,7 @@ def grid_mode(inference: Inference, rows: Sample, group: int) -> tuple[Floats, f
     The fit lends only the grid's size and slant. It starts off centre, and walks if its best point is on its rim.
     """
     model, fitted = inference.model, inference.estimate.theta[:, group]
+    model = replace(model, priors={name: in_group(prior, group) for name, prior in model.priors.items()})
     is_categorical = isinstance(model.family, Categorical)
     free = model.free[: len(model.free) - is_categorical]
     if not 1 <= len(free) <= 2:

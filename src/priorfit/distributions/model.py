@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ from priorfit.arrays import Floats
 from priorfit.distributions.families.categorical import Categorical
 from priorfit.distributions.family import Family, Range
 from priorfit.errors import InputError, listing, unknown_name
-from priorfit.priors import Dirichlet, Flat, Laplace, MultivariateNormal, Prior, Univariate
+from priorfit.priors import Beta, Dirichlet, ElasticNet, Flat, Jeffreys, Laplace, MultivariateNormal, Prior, Univariate
 from priorfit.priors.bounded import support_of
+from priorfit.priors.groups import ByGroup
+from priorfit.priors.log_scale import LogScaleNormal
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Model:
     priors: Mapping[str, Univariate] = field(default_factory=dict)
     joint: MultivariateNormal | Dirichlet | None = None
     assumed: tuple[str, ...] = ()  # the known parameters that the user did not ask for
+    by_group: ByGroup | None = None  # where the one prior's arguments differ between groups
 
     @cached_property
     def names(self) -> list[Any]:
@@ -55,7 +58,15 @@ class Model:
     def without_priors(self) -> "Model":
         return Model(self.family, self.known)
 
+    def for_groups(self, labels: tuple[Any, ...] | None) -> "Model":
+        """Return the model with each group's own prior."""
+        if self.by_group is None or labels is None or len(self.priors) != 1:
+            raise InputError("A prior for each group needs by=, and the distribution and known= of the fit it is from.")
+        return replace(self, priors=dict.fromkeys(self.priors, self.by_group.aligned(labels)))
+
     def prior_of(self, name: Any) -> Prior:
+        if self.by_group is not None:
+            return self.by_group
         if isinstance(self.joint, Dirichlet) or (self.joint is not None and name in (self.joint.names or ())):
             return self.joint
         return self.priors.get(name, Flat())
@@ -69,7 +80,7 @@ class Model:
     @cached_property
     def corners(self) -> Floats:
         """Where each parameter's prior density has a corner, or NaN, with shape (parameters, 1)."""
-        priors = map(self.priors.get, self.names)
+        priors = [one.laplace if isinstance(one, ElasticNet) else one for one in map(self.priors.get, self.names)]
         return np.array([[prior.loc if isinstance(prior, Laplace) else math.nan] for prior in priors])
 
     def log_prior(self, theta: Floats, indexes: list[int]) -> Any:
@@ -89,9 +100,9 @@ class Model:
             index = self.names.index(name)
             information[:, index, index] = -prior.derivatives(theta[index])[1]
         if isinstance(self.joint, MultivariateNormal):
-            root = self.joint.precision_root()
-            indexes = np.array(self.joint_indexes)
-            information[:, indexes[:, None], indexes] = root.T @ root
+            joint, root, indexes = self.joint, self.joint.precision_root(), np.array(self.joint_indexes)
+            block = joint.information(theta[indexes].T) if isinstance(joint, LogScaleNormal) else root.T @ root
+            information[:, indexes[:, None], indexes] = block
         return information
 
 
@@ -104,10 +115,13 @@ def build_model(family: Family, prior: Any, known: Any) -> Model:
     family = family.given(fixed) if fixed or family.default_known() else family
     free = [name for name in family.parameters if name not in fixed]
     if isinstance(family, Categorical):
+        prior = Dirichlet(0.5) if prior == Jeffreys() else prior
         return Model(family, fixed, joint=_dirichlet(prior, free, fixed))
     if isinstance(prior, MultivariateNormal):
         return Model(family, fixed, joint=_named_joint(prior, free), assumed=tuple(assumed))
-    priors = {name: _checked(name, one, family.parameters[name]) for name, one in _by_name(prior, family, free).items()}
+    if isinstance(prior, ByGroup):
+        return replace(build_model(family, prior.default, known), by_group=prior)
+    priors = {name: _checked(name, one, family) for name, one in _by_name(prior, family, free).items()}
     return Model(family, fixed, {name: one for name, one in priors.items() if one != Flat()}, assumed=tuple(assumed))
 
 
@@ -155,10 +169,18 @@ def _by_name(prior: Any, family: Family, free: list[str]) -> dict[str, Any]:
     return {name: one for name in free if (one := prior.get(name, prior.get("*"))) is not None}
 
 
-def _checked(name: str, prior: Any, allowed: Range) -> Univariate:
+def _checked(name: str, prior: Any, family: Family) -> Univariate:
+    allowed = family.parameters[name]
+    if isinstance(prior, Jeffreys):
+        if family.name not in ("bernoulli", "binomial"):
+            raise InputError(
+                f"Jeffreys' prior is available for bernoulli, binomial and categorical, not {family.name}, where it "
+                f"is improper. Leave {name} without a prior, or give it a wide one."
+            )
+        return Beta(0.5, 0.5)
     if not isinstance(prior, Univariate):
         raise InputError(f"The prior on {name} must be a prior for one number, such as pf.Normal(0, 1), not {prior!r}.")
-    if not all(isinstance(getattr(prior, argument, 0.0), float) for argument in ("loc", "scale")):
+    if not all(isinstance(getattr(prior, argument.name), float) for argument in fields(prior)):
         raise InputError(f"The prior on {name} must have one number as its loc and one as its scale, not {prior!r}.")
     lower, upper = support_of(prior)
     if max(lower, allowed.lower) >= min(upper, allowed.upper):
@@ -173,7 +195,7 @@ def _named_joint(prior: MultivariateNormal, free: list[str]) -> MultivariateNorm
     for name in names:
         if name not in free:
             raise unknown_name("free parameter", name, free)
-    return MultivariateNormal(dict(zip(names, prior.means, strict=True)), prior.cov)
+    return replace(prior, mean=dict(zip(names, prior.means, strict=True)))
 
 
 def _dirichlet(prior: Any, free: list[Any], fixed: Mapping[Any, float]) -> Dirichlet | None:

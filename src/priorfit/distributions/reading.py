@@ -30,6 +30,7 @@ class Origin(NamedTuple):
     groups: tuple[Any, ...] | None = None
     group_name: str | None = None
     notes: tuple[str, ...] = ()
+    rows: Integers | None = None  # the places of the rows that were kept, if any were dropped
 
 
 ONE_SAMPLE = Origin()
@@ -93,7 +94,7 @@ def read_rows(family: Family, y: Floats, options: Mapping[str, Any]) -> tuple[Sa
     _check_values(family, sample, rows)
     if censoring is not None or truncation is not None:
         place_windows(sample, family.support, sample.size if family.size_name == "trials" else None, rows)
-    return sample, origin._replace(notes=tuple(missing_note(missing)))
+    return sample, origin._replace(notes=tuple(missing_note(missing)), rows=rows)
 
 
 def _read_groups(by: Any) -> Factor:

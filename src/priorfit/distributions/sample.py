@@ -103,8 +103,22 @@ class Sample:
             return (term(rows, *values),)
 
         if self.codes is not None:
-            return np.array([self.sums(terms, *point)[0] for point in zip(*theta, strict=True)])
+            return self._sum_in_groups_at(term, theta)
         return np.asarray(self._sum_blocks(terms, theta, max(2 * _BLOCK // len(theta[0]), 64))[0][:, None])
+
+    def _sum_in_groups_at(self, term: Callable[..., Array], theta: Sequence[Floats]) -> Floats:
+        """Take as many points at once as stay in cache, each with a set of group codes of its own."""
+        assert self.codes is not None
+        count, step = len(theta[0]), _BLOCK // max(len(self.y), 1)
+        if step < 2 or count < 2:
+            return np.array([self.sums(lambda *at: (term(*at),), *point)[0] for point in zip(*theta, strict=True)])
+        codes = self.codes + self.groups * np.arange(min(step, count))[:, None]
+        totals = np.empty((count, self.groups))
+        for block in slices(count, step):
+            values = term(self, *(self.each_row(part[block]) for part in theta)) * self.row_weights
+            sums = np.bincount(codes[: len(values)].ravel(), values.ravel(), len(values) * self.groups)
+            totals[block] = sums.reshape(-1, self.groups)
+        return totals
 
     def _sum_blocks(self, terms: Callable[..., Sequence[Array]], values: Sequence[Any], size: int) -> Sequence[Any]:
         def totals(rows: Sample) -> list[PerGroup]:

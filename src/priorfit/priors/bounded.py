@@ -35,9 +35,11 @@ def mean_of(prior: Univariate) -> Floats:
     whole = np.asarray(prior.untruncated().mean())
     if not prior.is_truncated or (prior.upper == math.inf and np.isinf(whole).all()):
         return whole
-    from scipy.integrate import quad_vec
-
-    return np.asarray(quad_vec(lambda q: quantile_of(prior, q), 0, 1, epsrel=1e-9, limit=200)[0])
+    # The tanh-sinh rule over the quantiles, which are singular at 0 and 1.
+    ticks = np.linspace(-3.1, 3.1, 101)
+    q = 1 / (1 + np.exp(-np.pi * np.sinh(ticks)))
+    weights = q * (1 - q) * np.cosh(ticks)
+    return np.asarray(np.average(quantile_of(prior, q.reshape(-1, *[1] * whole.ndim)), 0, weights))
 
 
 def support_of(prior: Univariate) -> tuple[float, float]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from priorfit.arrays import Array, Floats
 from priorfit.display.distribution import summarise
 from priorfit.display.summary import Summary
+from priorfit.distributions.conjugate import Updated
 from priorfit.distributions.estimate import Estimate, quietly
 from priorfit.distributions.explain import failures, notes_on
 from priorfit.distributions.fitted import frozen, quantiles
@@ -18,10 +19,16 @@ from priorfit.distributions.grid import GridCheck, grid_mode
 from priorfit.distributions.holdout import leave_one_out
 from priorfit.distributions.inference import Inference
 from priorfit.distributions.reading import Origin
-from priorfit.errors import counted, unknown_name
+from priorfit.distributions.uncertainty import derived
+from priorfit.distributions.uncertainty.intervals import Uncertainty
+from priorfit.distributions.uncertainty.other_priors import matched_prior, surprises, under_width
+from priorfit.errors import InputError, counted, unknown_name
+from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.priors import Prior
-from priorfit.results.held_out import HeldOut
+from priorfit.priors.groups import ByGroup
+from priorfit.results.held_out import HeldOut, LeaveOneOut
 from priorfit.results.labelled import labelled_series
+from priorfit.results.sensitivity import Point, Sensitivity
 
 
 def _pandas() -> Any:
@@ -50,6 +57,10 @@ class _Fit(ABC):
     def _inference(self) -> Inference:
         return Inference(self._estimate)
 
+    @cached_property
+    def _uncertainty(self) -> Uncertainty:
+        return Uncertainty(self._inference)
+
     @property
     def _names(self) -> Any:
         return _pandas().Index(self._estimate.model.free_names, tupleize_cols=False)
@@ -65,8 +76,13 @@ class _Fit(ABC):
     @abstractmethod
     def _row_labels(self) -> Any: ...
 
-    def _frame(self, **columns: Floats) -> Any:
-        return _pandas().DataFrame({name: values.T.ravel() for name, values in columns.items()}, self._row_labels())
+    @abstractmethod
+    def _labels_with(self, name: str, labels: Any) -> Any:
+        """Return an index of these labels, within each group if there are groups."""
+
+    def _frame(self, index: Any = None, **columns: Floats) -> Any:
+        flat = {name: values.T.ravel() for name, values in columns.items()}
+        return _pandas().DataFrame(flat, self._row_labels() if index is None else index)
 
     @property
     def distribution(self) -> str:
@@ -123,6 +139,11 @@ class _Fit(ABC):
         return self._by_group(self._inference.aic)
 
     @property
+    def log_evidence(self) -> Any:
+        """The log marginal likelihood, exact or by quadrature. It is NaN unless every parameter has a proper prior."""
+        return self._by_group(self._uncertainty.log_evidence)
+
+    @property
     def notes(self) -> list[str]:
         return notes_on(self._inference, self._origin)
 
@@ -132,20 +153,59 @@ class _Fit(ABC):
         return frozen(self._estimate, self._origin.groups is not None)
 
     def interval(self, level: float = 0.95, method: str = "auto") -> Any:
-        """Return `lower` and `upper`: exact under a conjugate prior, and otherwise from the curvature.
+        """Return `lower` and `upper`: the posterior's central interval or, with no prior, the profile likelihood's.
 
         `method="wald"` gives the estimate plus and minus a multiple of `se`, which can leave the parameter's range.
         """
-        lower, upper = self._inference.interval(level, method)
+        check_method(method)
+        tail, uncertainty = tail_of(level), self._uncertainty
+        lower, upper = uncertainty.wald(tail) if method == "wald" else uncertainty.intervals(tail).ends
         return self._frame(lower=lower, upper=upper)
 
     def table(self, level: float = 0.95) -> Any:
         """Return `estimate`, `se`, `lower` and `upper`."""
-        lower, upper = self._inference.interval(level, "auto")
+        lower, upper = self._uncertainty.intervals(tail_of(level)).ends
         return self._frame(estimate=self._inference.theta, se=self._inference.se, lower=lower, upper=upper)
 
     def summary(self, level: float = 0.95) -> Summary:
-        return summarise(self._inference, self._origin, level)
+        return summarise(self._uncertainty, self._origin, level)
+
+    def sample(self, n: int = 1000, seed: Any = 0) -> Any:
+        """Return `n` draws from the posterior, with a column for each row of `table()`."""
+        shape = (self._uncertainty.width, n, self._estimate.groups)
+        uniforms = sample_generator(n, shape[0] * shape[2], seed).random(shape)
+        draws = self._uncertainty.draws(uniforms)[self._estimate.model.free]
+        return _pandas().DataFrame(draws.transpose(1, 2, 0).reshape(n, -1), columns=self._row_labels())
+
+    def quantile_interval(self, q: ArrayLike, level: float = 0.95) -> Any:
+        """Return `lower` and `upper` for each `quantile(q)`."""
+        lower, upper = derived.quantile_ends(self._uncertainty, q, tail_of(level))
+        return self._frame(self._labels_with("q", np.ravel(q)), lower=lower, upper=upper)
+
+    def predict_interval(
+        self, level: float = 0.95, of: str = "observation", *, trials: Any = None, exposure: Any = None
+    ) -> Any:
+        """Return `lower` and `upper` for one more `"observation"`, or for the distribution's `"mean"`.
+
+        A count's is at the `trials` or `exposure` given here: by default, the rows' trials or an exposure of 1.
+        """
+        sizes = {"trials": trials, "exposure": exposure}
+        lower, upper = derived.prediction_ends(self._uncertainty, of, sizes, tail_of(level))
+        return self._frame(self._labels_with("of", [of]), lower=lower, upper=upper)
+
+    def sensitivity(self) -> Sensitivity:
+        """Refit under tighter and wider priors, and say which conclusions are the data's and which the prior's."""
+        model, uncertainty = self._estimate.model, self._uncertainty
+        if not model.has_prior:
+            raise InputError("This fit has no prior, so it has no sensitivity to one.")
+
+        def refit(width: float) -> Point:
+            return Point(*(values.T.ravel() for values in under_width(uncertainty, width)))
+
+        names = [": ".join(map(str, label)) if type(label) is tuple else str(label) for label in self._row_labels()]
+        one_sided = [lower >= 0 or upper <= 0 for lower, upper in map(model.bounds, model.free_names)]
+        surprise = surprises(uncertainty).T.ravel()
+        return Sensitivity(names, refit, surprise, np.tile(one_sided, self._estimate.groups))
 
 
 class DistributionFit(_Fit):
@@ -167,14 +227,22 @@ class DistributionFit(_Fit):
     def _row_labels(self) -> Any:
         return self._names
 
+    def _labels_with(self, name: str, labels: Any) -> Any:
+        return _pandas().Index(labels, name=name)
+
     @property
     def cov(self) -> Any:
         return _pandas().DataFrame(self._inference.cov()[0], self._names, self._names)
 
-    @property
-    def log_evidence(self) -> float:
-        """The log marginal likelihood: exact under a conjugate prior, else Laplace's approximation. NaN if improper."""
-        return self._inference.log_evidence()
+    def as_prior(self) -> Prior:
+        """Return the posterior, for the next fit: exactly if it is conjugate, and otherwise by its moments."""
+        posterior = self._estimate.posterior
+        return matched_prior(self._uncertainty) if posterior is None else posterior.as_prior(0)
+
+    def loo(self) -> LeaveOneOut:
+        """Return each row's log-likelihood under the fit to the other rows."""
+        held = self._held_out()
+        return LeaveOneOut(held.scores, held.weights, {}, self._origin.rows)
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the value below which a share `q` of the fitted distribution lies: an array for several shares."""
@@ -222,19 +290,41 @@ class GroupedFit(_Fit):
     def _by_group(self, values: Array) -> Any:
         return _pandas().Series(values, self._groups, copy=True)
 
-    def _pairs(self) -> Any:
-        names = [self._origin.group_name, "parameter"]
-        return _pandas().MultiIndex.from_product([self._groups, self._names], names=names)
+    def _pairs(self, name: str, labels: Any) -> Any:
+        return _pandas().MultiIndex.from_product([self._groups, labels], names=[self._origin.group_name, name])
 
     def _row_labels(self) -> Any:
-        return self._groups if len(self._names) == 1 else self._pairs()
+        return self._labels_with("parameter", self._names)
+
+    def _labels_with(self, name: str, labels: Any) -> Any:
+        return self._groups if len(labels) == 1 else self._pairs(name, labels)
+
+    @property
+    def known(self) -> dict[Any, float]:
+        return {name: value for name, value in super().known.items() if name not in self.aux}
+
+    @property
+    def aux(self) -> dict[str, float]:
+        """What pooled groups share besides their prior: a normal's `sigma`, unless it was known."""
+        pool = self._estimate.pool
+        return {} if pool is None else {name: float(x) for name, x in pool.population.others(pool.mode).items()}
+
+    def as_prior(self) -> ByGroup:
+        """Return each group's conjugate posterior, for the next fit. A new group there gets this fit's prior."""
+        model, posterior = self._estimate.model, self._estimate.posterior
+        if not isinstance(posterior, Updated):
+            raise InputError("as_prior() of groups needs a conjugate prior on one parameter, or prior='learn'.")
+        before = model.by_group or ByGroup(model.priors[model.free_names[0]], {}, {})
+        return before.updated(self._origin.groups or (), posterior.arguments)
 
     @property
     def cov(self) -> Any:
         """Each group's covariance matrix, one below another: `fit.cov.loc[group]`."""
         count = len(self._names)
         return _pandas().DataFrame(
-            self._inference.cov().reshape(len(self._groups) * count, count), self._pairs(), self._names
+            self._inference.cov().reshape(len(self._groups) * count, count),
+            self._pairs("parameter", self._names),
+            self._names,
         )
 
     @property
@@ -246,11 +336,17 @@ class GroupedFit(_Fit):
         return self._by_group(reasons)
 
     def table(self, level: float = 0.95) -> Any:
-        """Return `estimate`, `se`, `lower`, `upper`, `n` and `reason` by group and, if there are several, parameter."""
-        count = len(self._names)
-        return (
-            super().table(level).assign(n=self.n.to_numpy().repeat(count), reason=self.reasons.to_numpy().repeat(count))
-        )
+        """Return `estimate`, `se`, `lower`, `upper`, `n` and `reason` by group and, if there are several, parameter.
+
+        Pooled groups also have their data, their own estimate (`mle`), their posterior `mean` and their `shrinkage`.
+        """
+        columns = {"n": self.n.to_numpy()}
+        if (pool := self._estimate.pool) is not None:
+            mean: Any = self._uncertainty.intervals(tail_of(level)).mean
+            columns |= pool.population.totals | {"mle": self.mle.iloc[:, 0].to_numpy(), "mean": mean[0]}
+            columns["shrinkage"] = pool.shrinkage
+        columns["reason"] = self.reasons.to_numpy()
+        return super().table(level).assign(**{name: x.repeat(len(self._names)) for name, x in columns.items()})
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return each group's quantile, with a column for each share if there are several."""

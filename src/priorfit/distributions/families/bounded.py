@@ -152,7 +152,7 @@ class Uniform(Family):
         if not isinstance(prior, Pareto) or known.get("low") != 0 or in_any(statistics.greatest >= prior.upper):
             return None
         arguments = {"shape": prior.shape + statistics.n, "minimum": np.maximum(prior.minimum, statistics.greatest)}
-        return Conjugacy(Pareto, arguments, prior.shape)
+        return Conjugacy(arguments, prior.shape)
 
     def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
         low, high = theta

@@ -53,7 +53,7 @@ class RateFamily(Family):
         if not isinstance(prior, Gamma):
             return None
         arguments = {"shape": prior.shape + statistics.events, "rate": prior.rate + statistics.exposure}
-        return Conjugacy(Gamma, arguments, *self.worth(prior))
+        return Conjugacy(arguments, *self.worth(prior))
 
     def worth(self, prior: Gamma) -> tuple[float, str]:
         return prior.shape, "observation"

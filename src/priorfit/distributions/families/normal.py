@@ -66,7 +66,17 @@ class Normal(Family):
         n, worth = statistics.n, np.square(known["sigma"] / prior.scale)
         pooled = choose(n > 0, statistics.mean / (1 + worth / n) + prior.loc / (1 + n / worth), prior.loc)
         scale = 1 / np.hypot(1 / prior.scale, n**0.5 / known["sigma"])
-        return Conjugacy(priors.Normal, {"loc": pooled, "scale": scale}, float(worth))
+        return Conjugacy({"loc": pooled, "scale": scale}, worth)
+
+    def exact_interval(self, statistics: Moments, known: Mapping[str, float], tail: float) -> dict[str, Any]:
+        (n, mean, sd), tails = statistics, np.array([[tail], [1 - tail]])
+        if "sigma" in known:
+            return {"mu": mean + special.ndtri(tails) * known["sigma"] / n**0.5}
+        df, spread = (n, np.hypot(sd, mean - known["mu"])) if "mu" in known else (n - 1, sd)
+        return {
+            "mu": mean + special.stdtrit(df, tails) * sd / df**0.5,
+            "sigma": spread * np.sqrt(n / special.chdtri(df, tails)),
+        }
 
     def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
         return np.asarray(special.log_ndtr((theta[0] - y if above else y - theta[0]) / theta[1]))

@@ -68,7 +68,7 @@ class Bernoulli(Family):
         if not isinstance(prior, Beta):
             return None
         arguments = {"a": prior.a + statistics.successes, "b": prior.b + statistics.failures}
-        return Conjugacy(Beta, arguments, prior.a + prior.b, self.trial)
+        return Conjugacy(arguments, prior.a + prior.b, self.trial)
 
     def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
         trials, (p,) = 1.0 if size is None else size, theta

@@ -26,11 +26,15 @@ def box_of(model: Model, sample: Sample) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def find_mode(model: Model, sample: Sample, likelihood: Likelihood) -> Mode:
-    estimate = data_start(model, sample, likelihood)
+def searched_parameters(model: Model, sample: Sample, likelihood: Likelihood) -> list[int]:
+    """Return the free parameters, but for those whose estimate from the data is best whatever the others are."""
     is_complete = not likelihood.windows and sample.size is None
     separable = model.family.separable if is_complete and model.joint is None else ()
-    free = [index for index in model.free if model.names[index] not in separable or model.names[index] in model.priors]
+    return [index for index in model.free if model.names[index] not in separable or model.names[index] in model.priors]
+
+
+def find_mode(model: Model, sample: Sample, likelihood: Likelihood) -> Mode:
+    estimate, free = data_start(model, sample, likelihood), searched_parameters(model, sample, likelihood)
     start = usable(model, estimate, free, sample)
     whole = Region(model, likelihood, free, *box_of(model, sample), origin=start)
     starts = [start] if (centre := prior_start(model, start, free)) is None else [start, centre]
@@ -40,7 +44,7 @@ def find_mode(model: Model, sample: Sample, likelihood: Likelihood) -> Mode:
         if free:
             theta = inside(region, theta)
             region = replace(piece, origin=theta)
-        mode = _ascend(region, theta)
+        mode = ascend(region, theta)
         is_empty = (piece.lower[free] > piece.upper[free]).any(axis=0)
         mode.value = np.where(is_empty, -np.inf, whole.value(mode.theta))
         modes.append(mode)
@@ -64,7 +68,7 @@ def _smooth_pieces(whole: Region) -> list[Region]:
     return pieces
 
 
-def _ascend(region: Region, start: Floats) -> Mode:
+def ascend(region: Region, start: Floats) -> Mode:
     """Find a mode inside the region or, by holding parameters there one after another, on its boundary."""
     if not region.free:
         return replace(Mode.at(start), value=region.value(start))
@@ -100,7 +104,7 @@ def _try_boundaries(region: Region, mode: Mode, is_rough: bool) -> None:
         groups = np.flatnonzero(is_best)
         if len(groups):
             there = region.select(groups)
-            held = _ascend(there.holding(index), theta[:, groups])
+            held = ascend(there.holding(index), theta[:, groups])
             held.value = there.value(held.theta)
             held.drift += mode.drift[:, groups]
             is_unbounded = there.likelihood(held.theta[:, None])[0] == np.inf

@@ -9,6 +9,7 @@ from priorfit.distributions.sample import Sample
 from priorfit.distributions.search.region import Region
 from priorfit.priors import Beta, Gamma, MultivariateNormal
 from priorfit.priors.bounded import Bounded
+from priorfit.priors.log_scale import LogScaleNormal
 
 
 def data_start(model: Model, sample: Sample, likelihood: Likelihood) -> Floats:
@@ -47,6 +48,8 @@ def usable(model: Model, theta: Floats, free: list[int], sample: Sample) -> Floa
 def prior_start(model: Model, theta: Floats, free: list[int]) -> Floats | None:
     """Move the parameters that have a prior to its centre, or return None if that moves none."""
     centres = dict(model.joint.mean) if isinstance(model.joint, MultivariateNormal) else {}
+    if isinstance(model.joint, LogScaleNormal):
+        centres |= {name: np.exp(centres[name]) for name in model.joint.logged}
     for name, prior in model.priors.items():
         if isinstance(prior, Beta):  # these two can have their mode on the boundary
             centres[name] = prior.a / (prior.a + prior.b)

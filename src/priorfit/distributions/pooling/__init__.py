@@ -1,0 +1,1 @@
+"""Groups that share a conjugate prior, which is learned from them."""

@@ -1,0 +1,62 @@
+"""From `prior="learn"` to a fit of every group under the prior that they share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from priorfit.distributions.estimate import Estimate, solve
+from priorfit.distributions.families.events import Events
+from priorfit.distributions.families.normal import Moments
+from priorfit.distributions.families.trials import Outcomes
+from priorfit.distributions.family import Family
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+from priorfit.distributions.pooling.pool import Pool
+from priorfit.distributions.pooling.populations import Means, Population, Probabilities, Rates
+from priorfit.distributions.sample import Sample
+from priorfit.errors import InputError
+
+
+def asks_to_learn(prior: Any, family: Family) -> bool:
+    by_name = prior if isinstance(prior, Mapping) else {"*": prior}
+    if not any(isinstance(one, str) and one == "learn" for one in by_name.values()):
+        return False
+    if list(by_name) not in (["*"], [family.level]):
+        raise InputError(f"Write prior='learn' alone: it applies to {family.level}, and no other prior can join it.")
+    return True
+
+
+def solve_pooled(model: Model, sample: Sample, likelihood: Likelihood) -> Estimate:
+    family, statistics = model.family, likelihood.statistics
+    if not isinstance(statistics, Outcomes | Events | Moments):
+        raise InputError(
+            "prior='learn' pools the p of bernoulli, binomial and geometric, the rate of poisson and exponential, "
+            f"and the mu of normal and lognormal. It cannot pool {family.name}."
+        )
+    if sample.codes is None:
+        raise InputError("prior='learn' learns from the differences between groups, so it needs by=.")
+    if likelihood.windows:
+        raise InputError(f"prior='learn' cannot pool {family.name} data with this censoring or truncation.")
+    if family.level not in model.free_names:
+        raise InputError(f"{family.level} is known, so it has no prior to learn.")
+    population = _population(statistics, model.known)
+    pool = Pool(population, str(family.level))
+    shared = {name: float(value) for name, value in population.others(pool.mode).items()}
+    learned = Model(family, {**model.known, **shared}, {pool.name: population.kind(*population.prior(pool.mode))})
+    estimate = solve(learned, sample, likelihood)
+    estimate.pool = pool
+    return estimate
+
+
+def _population(statistics: Any, known: Mapping[str, float]) -> Population:
+    sizes = (
+        statistics[0] + statistics[1]
+        if isinstance(statistics, Outcomes)
+        else statistics[isinstance(statistics, Events)]
+    )
+    if np.count_nonzero(sizes) < 2:
+        raise InputError("prior='learn' needs at least two groups with data. For one, state a prior.")
+    if isinstance(statistics, Outcomes):
+        return Probabilities(statistics)
+    return Rates(statistics) if isinstance(statistics, Events) else Means(statistics, known)

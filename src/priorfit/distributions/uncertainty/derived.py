@@ -1,0 +1,74 @@
+"""Intervals for what follows from the parameters: a quantile, the mean and the next observation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from priorfit.arrays import Floats
+from priorfit.distributions.estimate import quietly
+from priorfit.distributions.fitted import as_shares, size_of
+from priorfit.distributions.uncertainty.intervals import Uncertainty
+from priorfit.distributions.uncertainty.quadrature import even_uniforms
+from priorfit.errors import InputError, unknown_name
+
+_VALUES_AT_ONCE = 2**21
+
+
+def even_draws(uncertainty: Uncertainty) -> tuple[Floats, Floats]:
+    """Return evenly spread draws of shape (parameters, points, groups), and one more uniform number for each."""
+    count = int(np.clip(_VALUES_AT_ONCE // uncertainty.estimate.groups, 2**9, 2**15))
+    uniforms = even_uniforms(uncertainty.width + 1, count)
+    return uncertainty.draws(uniforms[:-1]), uniforms[-1]
+
+
+@quietly
+def quantile_ends(uncertainty: Uncertainty, q: ArrayLike, tail: float) -> Floats:
+    """Return the interval of each quantile, with shape (2, shares, groups)."""
+    shares, size = as_shares(q).ravel(), size_of(uncertainty.estimate, {})
+    functions = [lambda scipy, arguments, q=share: _quantile(scipy, arguments, q) for share in shares]
+    return _ends_of(uncertainty, functions, size, tail)
+
+
+@quietly
+def prediction_ends(uncertainty: Uncertainty, of: str, sizes: dict[str, Any], tail: float) -> Floats:
+    """Return the interval of the mean or of one more observation, with shape (2, 1, groups)."""
+    if of not in ("mean", "observation"):
+        raise unknown_name("kind of prediction", of, ("mean", "observation"))
+    size = size_of(uncertainty.estimate, sizes)
+    if of == "mean":
+        return _ends_of(uncertainty, [lambda scipy, arguments: scipy.mean(*arguments)], size, tail)
+    _require_order(uncertainty)
+    theta, uniforms = even_draws(uncertainty)
+    values = _quantile(*uncertainty.model.family.as_scipy(size, *theta), uniforms)
+    return _central(values, tail)[:, None]
+
+
+def _quantile(scipy: Any, arguments: tuple[Any, ...], q: Any) -> Floats:
+    return np.asarray(np.maximum(scipy.ppf(q, *arguments), scipy.support(*arguments)[0]))
+
+
+def _ends_of(uncertainty: Uncertainty, functions: list[Callable[..., Floats]], size: Any, tail: float) -> Floats:
+    model, estimate = uncertainty.model, uncertainty.estimate
+    _require_order(uncertainty)
+    if model.free_names == [model.family.level] and estimate.pool is None:  # each function then moves with that one
+        theta = np.repeat(estimate.mode.theta[:, None], 2, axis=1)
+        theta[model.free[0]] = uncertainty.intervals(tail).ends[:, 0]
+        return np.stack([np.sort(f(*model.family.as_scipy(size, *theta)), axis=0) for f in functions], axis=1)
+    distribution = model.family.as_scipy(size, *even_draws(uncertainty)[0])
+    return np.stack([_central(function(*distribution), tail) for function in functions], axis=1)
+
+
+def _central(values: Floats, tail: float) -> Floats:
+    """A draw whose value is undefined, as the mean of a very heavy tail is, counts against both ends."""
+    values = np.sort(values, axis=0)
+    defined = (~np.isnan(values)).sum(axis=0)
+    place = int(tail * len(values)) - (len(values) - defined) // 2
+    ends = np.take_along_axis(values, np.clip([place, defined - 1 - place], 0, len(values) - 1), axis=0)
+    return np.where(place >= 0, ends, np.where(defined > 0, [[-np.inf], [np.inf]], np.nan))
+
+
+def _require_order(uncertainty: Uncertainty) -> None:
+    if uncertainty.inference.shares is not None:
+        raise InputError("A categorical distribution has no order or mean. interval() gives each level's probability.")

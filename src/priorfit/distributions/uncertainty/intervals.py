@@ -1,0 +1,206 @@
+"""Which method gives a fit's intervals, draws and evidence. Arrays have a row for each free parameter, then groups."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.distributions.conjugate import Proportions, Updated
+from priorfit.distributions.estimate import quietly
+from priorfit.distributions.families.trials import Bernoulli, Outcomes
+from priorfit.distributions.inference import Inference
+from priorfit.distributions.likelihood import Likelihood
+from priorfit.distributions.model import Model
+from priorfit.distributions.search.mode import searched_parameters
+from priorfit.distributions.search.region import Region, Status
+from priorfit.distributions.uncertainty import marginals
+from priorfit.distributions.uncertainty.profile import profile_end
+from priorfit.distributions.uncertainty.surface import Surface
+from priorfit.errors import NoEstimateError
+from priorfit.priors import Flat, Univariate
+
+_USUAL_TAIL = (1 - 0.95) / 2
+_NORMAL = "Wald's (on the log or logit scale of a bounded parameter), which agrees here with the {}"
+
+
+class Intervals(NamedTuple):
+    """`ends` holds the lower and the upper ends, `mean` any posterior mean, and `methods` words for the summary."""
+
+    ends: Floats
+    mean: Floats | None
+    methods: list[str]
+
+
+class Uncertainty:
+    """Each part is computed when it is first needed, and kept."""
+
+    def __init__(self, inference: Inference) -> None:
+        self.inference, self.estimate, self.model = inference, inference.estimate, inference.model
+        self._intervals: dict[tuple[float, int], Intervals] = {}
+        self._marginals: dict[tuple[float, int], marginals.Marginals] = {}
+
+    @cached_property
+    def _surface(self) -> Surface:
+        estimate = self.estimate
+        region = Region(self.model, estimate.likelihood, self.model.free, *estimate.box, estimate.theta)
+        return Surface(region, self.inference.root)
+
+    @cached_property
+    def _found(self) -> Integers:
+        return np.flatnonzero(self.estimate.mode.status == Status.FOUND)
+
+    def _spread_out(self, values: Floats, groups: Integers) -> Floats:
+        every = np.full((*values.shape[:-1], self.estimate.groups), np.nan)
+        every[..., groups] = values
+        return every
+
+    def wald(self, tail: float) -> Floats:
+        return np.asarray(self.inference.theta + special.ndtri([tail, 1 - tail])[:, None, None] * self.inference.se)
+
+    @quietly
+    def intervals(self, tail: float, first: int | None = None) -> Intervals:
+        """Return central intervals. Those of the groups after the `first` so many may be left as NaN."""
+        key = tail, int(np.searchsorted(self._found, first or self.estimate.groups))
+        if key not in self._intervals:
+            self._intervals[key] = self._find_intervals(*key)
+        return self._intervals[key]
+
+    def _find_intervals(self, tail: float, count: int) -> Intervals:
+        estimate, model, groups = self.estimate, self.model, self._found[:count]
+        if estimate.pool is not None:
+            return Intervals(*estimate.pool.intervals(tail))
+        if (posterior := estimate.posterior) is not None:
+            ends = np.array([posterior.quantile(tail), posterior.quantile(1 - tail)])
+            return Intervals(ends, posterior.mean(), ["from the exact posterior"])
+        if not (model.free and count):
+            return Intervals(np.full((2, *self.inference.theta.shape), np.nan), None, [])
+        if model.has_prior:
+            return self._from_posterior(tail, groups)
+        if self.inference.shares is not None:
+            return Intervals(_profile_of_shares(self.inference.shares, tail), None, ["from the profile likelihood"])
+        likelihood = estimate.likelihood
+        if not likelihood.windows and (exact := model.family.exact_interval(likelihood.statistics, model.known, tail)):
+            ends = np.array([np.reshape(exact[name], (2, -1)) for name in model.free_names]).swapaxes(0, 1)
+            return Intervals(np.where(np.isnan(self.inference.theta), np.nan, ends), None, ["exact"])
+        surface = self._surface.select(groups)
+        is_normal, ends = surface.is_normal(-special.ndtri(tail), as_posterior=False), surface.normal_ends(tail)
+        if len(others := np.flatnonzero(~is_normal)):
+            ends[..., others] = self._profile(groups[others], tail)
+        methods = _used({_NORMAL.format("profile likelihood"): is_normal, "from the profile likelihood": ~is_normal})
+        return Intervals(self._spread_out(ends, groups), None, methods)
+
+    def _integrals(self, tail: float, count: int) -> marginals.Marginals:
+        if (tail, count) not in self._marginals:
+            groups = self._found[:count]
+            has_rival = ~np.isnan(self.estimate.mode.rival[0, groups])
+            self._marginals[tail, count] = marginals.integrate(self._surface.select(groups), tail, has_rival)
+        return self._marginals[tail, count]
+
+    def _from_posterior(self, tail: float, groups: Integers) -> Intervals:
+        found = self._integrals(tail, len(groups))
+        is_lost, is_normal = found.rule == marginals.NO_INTEGRAL, found.rule == marginals.NORMAL
+        ends = found.ends.copy()
+        if is_lost.any():
+            ends[..., is_lost] = self._profile(groups[is_lost], tail)
+        methods = {
+            "from the posterior, by quadrature": found.is_converged & ~is_normal,
+            _NORMAL.format("posterior"): is_normal,
+            "from the posterior, by quadrature that fell short of its usual accuracy": ~found.is_converged & ~is_lost,
+            "from the profile of the posterior, which could not be integrated (it may be improper)": is_lost,
+        }
+        mean = np.where(is_lost, np.nan, found.mean)
+        return Intervals(self._spread_out(ends, groups), self._spread_out(mean, groups), _used(methods))
+
+    def _profile(self, groups: Integers, tail: float) -> Floats:
+        model, estimate, surface = self.model, self.estimate, self._surface.select(groups)
+        refitted = searched_parameters(model, estimate.description(), estimate.likelihood)
+        # An end of the support is no turning point: its likelihood ratio is exponential, and not half a chi-square.
+        n = np.atleast_1d(estimate.n)[groups]
+        at_an_end = np.sqrt(-2 * np.log(2 * tail) * n / np.maximum(n - len(model.free) + 1, 1))
+        is_end = estimate.is_limited[model.free][:, groups]
+        z = np.where(is_end, at_an_end, -special.ndtri(tail))
+        return np.array([[profile_end(surface, row, s, z[row], refitted) for row in range(len(z))] for s in (-1, 1)])
+
+    @quietly
+    def draws(self, uniforms: Floats) -> Floats:
+        """Turn uniforms of shape (`self.width`, points, 1 or groups) into all the parameters, known ones too."""
+        estimate, model = self.estimate, self.model
+        theta = np.repeat(estimate.theta[:, None], uniforms.shape[1], axis=1)
+        for name, value in model.known.items():
+            theta[model.names.index(name)] = value
+        if estimate.pool is not None:
+            for name, values in estimate.pool.draws(uniforms).items():
+                theta[model.names.index(name)] = values
+        elif isinstance(estimate.posterior, Updated):
+            theta[model.free] = estimate.posterior.quantile(uniforms[0])
+        elif (shares := self.inference.shares) is not None:
+            theta[model.free] = (shares if model.has_prior else replace(shares, start=shares.start / 2)).draws(uniforms)
+        elif model.free and len(groups := self._found):
+            rules = self._integrals(_USUAL_TAIL, len(groups)).rule
+            if estimate.groups == 1 and rules[0] == marginals.NO_INTEGRAL:
+                raise NoEstimateError(
+                    "The posterior could not be integrated: with these data it may be improper. "
+                    "Give each parameter a proper prior, or fix some with known=."
+                )
+            chosen = uniforms[..., groups] if uniforms.shape[2] > 1 else uniforms
+            theta[..., groups] = marginals.draws(self._surface.select(groups), rules, chosen)
+        return theta
+
+    @property
+    def width(self) -> int:
+        """The number of uniforms behind one group's draw."""
+        return len(self.model.free) + (0 if self.estimate.pool is None else len(self.estimate.pool.mode))
+
+    @cached_property
+    @quietly
+    def log_evidence(self) -> Floats:
+        """Each group's log marginal likelihood, or NaN unless every parameter has a proper prior."""
+        estimate, groups = self.estimate, self._found
+        if (posterior := estimate.posterior) is not None:
+            # Bayes's rule holds at every point, so take one inside the range.
+            theta = estimate.mode.theta.copy()
+            theta[self.model.free] = point = posterior.inner_point()
+            loglik = np.where(estimate.n > 0, estimate.likelihood(theta[:, None])[0], 0.0)
+            return np.asarray(loglik - posterior.log_ratio(point))
+        if not self.model.free:
+            return estimate.loglik
+        if np.isnan(constant := _log_normaliser(self.model)) or not len(groups):
+            return np.full(estimate.groups, np.nan)
+        found = self._integrals(_USUAL_TAIL, len(groups))
+        return self._spread_out(
+            np.where(found.rule == marginals.NO_INTEGRAL, np.nan, found.log_total - constant), groups
+        )
+
+
+def _used(methods: dict[str, Mask]) -> list[str]:
+    return [words for words, is_used in methods.items() if is_used.any()]
+
+
+def _log_normaliser(model: Model) -> float:
+    """Return the log of the priors' mass on the values that the parameters can take, or NaN if one is improper."""
+    total = 0.0
+    for name in model.free_names:
+        prior, (lower, upper) = model.prior_of(name), model.bounds(name)
+        if isinstance(prior, Flat) and (upper - lower == np.inf or not prior.is_truncated):
+            return np.nan
+        if isinstance(prior, Univariate) and (lower > -np.inf or upper < np.inf):
+            total += float(replace(prior, lower=lower, upper=upper)._log_mass())
+    return total
+
+
+def _profile_of_shares(shares: Proportions, tail: float) -> Floats:
+    """The profile of one level's probability is the likelihood of that level against the rest."""
+    counts = shares.counts.ravel()
+    n = np.broadcast_to(shares.counts.sum(axis=0), shares.counts.shape).ravel()
+    seen, family = np.flatnonzero(n > 0), Bernoulli()
+    counts, total, ends = counts[seen], n[seen], np.full((2, len(n)), np.nan)
+    p: Any = (counts / total)[None]
+    region = Region(
+        Model(family), Likelihood(family, Outcomes(counts, total - counts), total), [0], 0 * p, 0 * p + 1, p
+    )
+    surface, z = Surface(region, np.sqrt(p * (1 - p) / total).T[:, None]), np.full(len(seen), -special.ndtri(tail))
+    ends[:, seen] = [profile_end(surface, 0, sign, z, []) for sign in (-1, 1)]
+    return np.asarray(shares.rest * ends.reshape(2, *shares.counts.shape))

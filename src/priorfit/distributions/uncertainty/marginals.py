@@ -1,0 +1,109 @@
+"""The posterior by quadrature, on finer and wider grids for the groups that need them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.distributions.uncertainty.quadrature import Grid, Rule
+from priorfit.distributions.uncertainty.surface import Surface
+
+_RULES = (
+    Rule(21, 11, 3, 3),
+    Rule(45, 23, 4.4, 10),
+    Rule(129, 43, 8, 16),
+    Rule(769, 257, 13, 16),
+    Rule(32769, 99, 20, 16),
+)
+_MOST_NODES = 250_000
+_NODES_AT_ONCE = 400_000
+_FAR = 300.0  # a log whose exponential is close to leaving the range of floats
+NORMAL, NO_INTEGRAL = -1, -2
+
+
+@dataclass(eq=False)
+class Marginals:
+    """`rule` is the grid that each group needed, or `NORMAL` if it needed none, or `NO_INTEGRAL`.
+
+    `ends` has the shape (2, free, groups). `mean` is NaN where the tail is too heavy for one.
+    """
+
+    ends: Floats
+    mean: Floats
+    log_total: Floats
+    rule: Integers
+    is_converged: Mask
+
+
+def batches(groups: Integers, nodes: int) -> Iterator[Integers]:
+    size = max(_NODES_AT_ONCE // nodes, 1)
+    return (groups[start : start + size] for start in range(0, len(groups), size))
+
+
+def integrate(surface: Surface, tail: float, has_rival: Mask) -> Marginals:
+    """Find each parameter's central interval. A group with a second mode skips the grids that could miss it."""
+    count = len(surface.region.free)
+    found = _as_normal(surface, tail)
+    found.is_converged = surface.is_normal(-special.ndtri(tail), as_posterior=True) & ~has_rival
+    found.rule[~found.is_converged] = NO_INTEGRAL
+    rules = [rule for rule in _RULES if rule.size(count) <= _MOST_NODES]
+    for number, rule in enumerate(rules):
+        is_due = ~found.is_converged & (~has_rival | (rule is rules[-1]))
+        for groups in batches(np.flatnonzero(is_due), rule.size(count)):
+            _refine(found, groups, surface.select(groups), number, tail)
+    return found
+
+
+def _as_normal(surface: Surface, tail: float) -> Marginals:
+    centre, root, _ = surface.normal()
+    volume = np.linalg.slogdet(root)[1] + len(centre) * np.log(2 * np.pi) / 2
+    log_total = surface.density(centre[:, None])[0] + volume
+    mean = surface.normal_ends(special.ndtr(-1)).mean(axis=0)  # Gauss's rule with two nodes
+    rule = np.full(surface.groups, NORMAL)
+    return Marginals(surface.normal_ends(tail), mean, log_total, rule, rule == NORMAL)
+
+
+def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, tail: float) -> None:
+    """Integrate once with each parameter outermost. That the totals agree is a check on the inner axes."""
+    centre, root, _ = surface.normal()
+    totals, errors, lost = [], [], []
+    for row, index in enumerate(surface.region.free):
+        grid = Grid.lay(surface.density, centre, root, _RULES[number], row)
+        ends = grid.transport(np.array([[[tail], [1 - tail]]]))
+        found.ends[:, row, groups] = surface.parameters(ends)[index]
+        line = grid.lines(0).reshape(-1, len(groups))
+        nodes = grid.nodes()[:, :: _RULES[number].size(len(centre)) // len(line)]
+        moments = np.where(line > 0, line * surface.parameters(nodes)[index], 0)
+        is_far = (np.abs(nodes[row] - centre[row]) > _FAR) & ~surface.is_open[row]
+        is_far[: len(line) // 40 + 1] = is_far[-(len(line) // 40) - 1 :] = True
+        has_mean = (np.abs(moments) * is_far).sum(axis=0) < 1e-3 * np.abs(moments).sum(axis=0)
+        found.mean[row, groups] = np.where(has_mean, moments.sum(axis=0), np.nan)
+        totals.append(grid.log_total)
+        errors.append(grid.roughness())
+        lost.append((line * is_far).sum(axis=0))
+    found.log_total[groups] = np.mean(totals, axis=0)
+    is_smooth = (np.max(errors, axis=0) < 0.005) & (np.ptp(totals, axis=0) < 0.003)
+    found.is_converged[groups] = is_smooth & (np.max(lost, axis=0) < tail / 200)
+    found.rule[groups] = np.where((np.max(lost, axis=0) < 0.01) & np.isfinite(totals[0]), number, NO_INTEGRAL)
+
+
+def draws(surface: Surface, rules: Integers, uniforms: Floats) -> Floats:
+    """Turn uniforms of shape (free, points, 1 or groups) into all the parameters, or NaN where there is no integral."""
+    count = len(uniforms)
+    points = np.full((count, uniforms.shape[1], surface.groups), np.nan)
+    uniforms = np.broadcast_to(uniforms, points.shape)
+    for number in np.unique(rules[rules != NO_INTEGRAL]):
+        rule = _RULES[max(number, 0)]
+        if (even := rule._replace(inner=rule.outer)).size(count) <= _MOST_NODES:
+            rule = even
+        for groups in batches(np.flatnonzero(rules == number), 4 * rule.size(count)):
+            part = surface.select(groups)
+            centre, root, _ = part.normal()
+            if number == NORMAL:
+                steps = np.einsum("gij,jpg->ipg", root, special.ndtri(uniforms[:, :, groups]))
+                points[:, :, groups] = centre[:, None] + steps
+            else:
+                points[:, :, groups] = Grid.lay(part.density, centre, root, rule).transport(uniforms[:, :, groups])
+    return surface.parameters(points)

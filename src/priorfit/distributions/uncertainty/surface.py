@@ -1,0 +1,133 @@
+"""The objective and the posterior density, in coordinates that have no bounds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats, Integers, Mask
+from priorfit.distributions.family import Family
+from priorfit.distributions.search.region import Region
+from priorfit.distributions.search.starts import inside
+
+_POINTS_AT_ONCE = 2048
+_MANY = 10_000  # observations, below which the exact answer is cheap
+
+
+def log_reference(family: Family, name: str, value: Floats) -> Floats:
+    """Return the log density under which a parameter that has no prior is integrated.
+
+    It is flat in a location and in the log of a scale or shape. A lone probability or rate, which can be 0, has
+    Jeffreys' prior. A `df` or `theta`, whose likelihood does not fall at infinity, is flat in its reciprocal's root.
+    """
+    lower, upper, edges = family.parameters[name]
+    if np.inf in edges:
+        return -1.5 * np.log(value - lower)
+    edges = edges if len(family.parameters) == 1 or upper - lower < np.inf else ()
+    terms = [np.log(np.abs(value - end)) * (-0.5 if end in edges else -1) for end in (lower, upper) if np.isfinite(end)]
+    return np.asarray(sum(terms))
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A coordinate is the parameter itself, the log of its distance to a bound, or the log odds between two.
+
+    `region.origin` is the mode, and `root` a root of each group's covariance there, with NaN or 0 where it has none.
+    """
+
+    region: Region
+    root: Floats
+
+    @property
+    def groups(self) -> int:
+        return len(self.root)
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self.region.lower[self.region.free], self.region.upper[self.region.free]
+
+    @property
+    def is_open(self) -> Mask:
+        return np.asarray(np.isinf(self.bounds).all(axis=0))
+
+    def select(self, groups: Integers) -> "Surface":
+        return Surface(self.region.select(groups), self.root[groups])
+
+    def coordinates(self, theta: Floats) -> Floats:
+        """Map parameters of shape (parameters, groups) to (free, groups)."""
+        at, (lower, upper) = theta[self.region.free], self.bounds
+        logs = np.where(lower > -np.inf, np.log(at - lower), 0) - np.where(upper < np.inf, np.log(upper - at), 0)
+        return np.where(self.is_open, at, logs)
+
+    def parameters(self, points: Floats) -> Floats:
+        """Map coordinates of shape (free, points, groups) to (parameters, points, groups)."""
+        theta = np.repeat(self.region.origin[:, None], points.shape[1], axis=1)
+        for index, value, lower, upper in zip(self.region.free, points, *self.bounds, strict=True):
+            theta[index] = value
+            if (has_lower := lower > -np.inf).any():
+                np.copyto(theta[index], lower + np.exp(value), where=has_lower)
+            if (has_upper := upper < np.inf).any():
+                between = lower + (upper - lower) * special.expit(value)
+                np.copyto(theta[index], np.where(has_lower, between, upper - np.exp(-value)), where=has_upper)
+        return theta
+
+    def _log_jacobians(self, points: Floats) -> list[Floats]:
+        logs = []
+        for value, lower, upper in zip(points, *self.bounds, strict=True):
+            log = value * (np.isfinite(lower).astype(float) - np.isfinite(upper))
+            if (has_both := np.isfinite(upper - lower)).any():
+                log = np.where(has_both, np.log(upper - lower) + value - 2 * np.logaddexp(0, value), log)
+            logs.append(log)
+        return logs
+
+    def objective(self, points: Floats) -> Floats:
+        return self.region.values(self.parameters(points))
+
+    def density(self, points: Floats) -> Floats:
+        """Return the log posterior density of the coordinates, up to a constant."""
+        model, parts = self.region.model, []
+        unnamed = [i for i in self.region.free if model.names[i] not in model.priors and i not in model.joint_indexes]
+        for start in range(0, points.shape[1], _POINTS_AT_ONCE):
+            part = points[:, start : start + _POINTS_AT_ONCE]
+            theta = self.parameters(part)
+            reference = sum(log_reference(model.family, model.names[i], theta[i]) for i in unnamed)
+            parts.append(self.region.values(theta) + reference + sum(self._log_jacobians(part)))
+        return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+    def interior(self, theta: Floats) -> Floats:
+        """Return the coordinates of `theta`, with any parameter that is on a bound moved well off it."""
+        if np.isfinite(at := self.coordinates(theta)).all():
+            return at
+        moved = self.parameters(np.nan_to_num(at, posinf=3, neginf=-3)[:, None])[:, 0]
+        moved = np.where(np.isfinite(theta), theta, moved)
+        off_walls = self.coordinates(inside(replace(self.region, origin=moved), moved))
+        return np.where(np.isfinite(at), at, np.nan_to_num(off_walls, posinf=3, neginf=-3))
+
+    def normal(self) -> tuple[Floats, Floats, Mask]:
+        """Return the centre and covariance root of the coordinates, and where those are more than a guess."""
+        centre = self.interior(self.region.origin)
+        root = self.root / np.exp(self._log_jacobians(centre[:, None]))[:, 0].T[:, :, None]
+        se = np.hypot.reduce(root, axis=2, initial=0).T
+        has_se = (se > 0) & (se < np.where(self.is_open, np.inf, 10))
+        units = self.region.units(self.region.origin) / np.sqrt(np.maximum(self.region.likelihood.n, 1))
+        guess = np.where(has_se, se, np.where(self.is_open, units, 1)).T[:, :, None] * np.eye(len(centre))
+        is_curved = has_se.all(axis=0)
+        return centre, np.where(is_curved[:, None, None], root, guess), is_curved
+
+    def normal_ends(self, tail: float) -> Floats:
+        """Return Wald's intervals in these coordinates, as parameters of shape (2, free, groups)."""
+        centre, root, _ = self.normal()
+        reach = np.hypot.reduce(root, axis=2, initial=0).T[:, None] * special.ndtri([[tail], [1 - tail]])
+        return self.parameters(centre[:, None] + reach)[self.region.free].swapaxes(0, 1)
+
+    def is_normal(self, z: float, *, as_posterior: bool) -> Mask:
+        """Tell which groups are large, and fall off as a normal does at each end of each interval of `z` errors."""
+        centre, root, is_curved = self.normal()
+        is_large = is_curved & (self.region.likelihood.n >= _MANY)
+        if not is_large.any():
+            return np.asarray(is_large)
+        steps = z * (root @ (root / np.hypot.reduce(root, axis=2, keepdims=True, initial=0)).mT).transpose(1, 2, 0)
+        points = centre[:, None] + np.hstack([0 * steps[:, :1], steps, -steps])
+        values = (self.density if as_posterior else self.objective)(points)
+        errors = np.abs(np.sqrt(2 * (values[0] - values[1:])) - z)
+        return np.asarray(is_large & (errors < 0.02 * z).all(axis=0))
