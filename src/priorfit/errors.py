@@ -6,6 +6,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_SYNONYMS = {"normal": "gaussian", "gaussian": "normal", "logistic": "bernoulli", "linear": "gaussian"}
+
 
 class InputError(ValueError):
     """An argument or a value in the data cannot be used."""
@@ -40,7 +42,10 @@ def unknown_name(kind: str, name: object, valid: Iterable[object]) -> InputError
     """Build the error for a name that is not among `valid`, suggesting the nearest."""
     choices = [str(choice) for choice in valid]
     by_lower_case = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(str(name).lower(), by_lower_case, n=1):
+    spelling = str(name).lower()
+    if spelling not in by_lower_case and _SYNONYMS.get(spelling) in by_lower_case:
+        spelling = _SYNONYMS[spelling]
+    if nearest := get_close_matches(spelling, by_lower_case, n=1):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {by_lower_case[nearest[0]]!r}?")
     if not choices:
         return InputError(f"Unknown {kind} {name!r}: there is none to choose from.")

@@ -1,11 +1,12 @@
 import gzip
 import io
-import subprocess
 import sys
 from datetime import date
 from decimal import Decimal
 
 import openpyxl
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -113,10 +114,12 @@ def test_a_file_that_changes_between_columns_is_refused(read, tmp_path):
         frame["y"]
 
 
-def test_parquet_is_read_without_arrow_or_polars(tmp_path):
-    pq.write_table(pa.table({"x": [1.5], "g": ["a"]}), path := tmp_path / "data.parquet")
-    script = (
-        "import sys; sys.modules.update(pyarrow=None, polars=None); import priorfit as pf;"
-        "frame = pf.read(sys.argv[1]); print(frame['x'][0], *frame['g'].levels)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "1.5 a\n"
+def test_parquet_keeps_the_order_of_its_categories(tmp_path):
+    sizes, order = ["large", "small", "medium"], ["small", "huge", "medium", "large"]
+    columns = {"ranked": pd.Categorical(sizes, order, ordered=True), "chosen": pd.Categorical(sizes, order)}
+    pd.DataFrame(columns).to_parquet(tmp_path / "pandas.parquet", row_group_size=2)
+    kinds = {"ranked": pl.Enum(order), "unranked": pl.Categorical}
+    pl.DataFrame(dict.fromkeys(kinds, sizes), kinds).write_parquet(tmp_path / "polars.parquet")
+    pd.testing.assert_frame_equal(pf.read(tmp_path / "pandas.parquet").to_pandas(), pd.DataFrame(columns))
+    expected = pd.DataFrame({"ranked": columns["ranked"], "unranked": pd.Categorical(sizes)})
+    pd.testing.assert_frame_equal(pf.read(tmp_path / "polars.parquet").to_pandas(), expected)

@@ -8,6 +8,7 @@ import typer
 
 from priorfit import __version__
 from priorfit.cli import fit, glm
+from priorfit.cli.wording import in_shell_words
 from priorfit.display.summary import printable
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError
 
@@ -39,5 +40,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"priorfit: error: {printable(message)}", file=sys.stderr)
+    print(f"priorfit: error: {printable(in_shell_words(message))}", file=sys.stderr)
     return status

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from priorfit.cli import options
+from priorfit.cli import options, wording
 from priorfit.cli.reading import with_reading_options
 from priorfit.display.summary import printable
 from priorfit.errors import InputError
@@ -83,9 +83,10 @@ def run(
         "truncated": tuple(map(values, limits)) if any(limits) else None,
         "levels": levels and [level.strip() for level in levels.split(",")],
     }
-    fits = {name: fit(_distribution(name), data[column], **settings) for name in names}
+    with wording.rows_as_lines(data):
+        fits = {name: fit(_distribution(name), data[column], **settings) for name in names}
     for note in data.notes:
-        print(f"priorfit: note: {printable(note)}", file=sys.stderr)
+        print(f"priorfit: note: {printable(wording.in_shell_words(note))}", file=sys.stderr)
     if len(fits) > 1:
         ranking = compare(fits)
         if as_json:

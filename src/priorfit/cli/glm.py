@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from priorfit.cli import options
+from priorfit.cli import options, wording
 from priorfit.cli.reading import with_reading_options
 
 EXAMPLES = """\b
@@ -54,9 +54,10 @@ def run(
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
     settings: dict[str, Any] = {"link": link, "prior": options.parse_priors(prior), "known": options.parse_known(known)}
     data = read(file, wanted=[*expected_columns(formula), *filter(None, by_row.values())], **reading)
-    fit = glm(formula, data, family, **settings, **by_row)  # type: ignore[arg-type]
+    with wording.rows_as_lines(data):
+        fit = glm(formula, data, family, **settings, **by_row)  # type: ignore[arg-type]
     if not as_json:
-        print(fit.summary(exp=exp))
+        wording.print_summary(fit.summary(exp=exp))
         return
     table = fit.table()
     columns = {"params": table["estimate"], "se": table["se"], "lower": table["lower"], "upper": table["upper"]}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-_OPTIONS: dict[str, tuple[Any, str, str]] = {
+READING_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "separator": (str, "CHAR", "The character between cells, if it is not found by itself."),
     "decimal": (str, "MARK", "The decimal mark, . or , where the numbers leave it open."),
     "encoding": (str, "NAME", "The encoding, if it is not UTF-8."),
@@ -27,7 +27,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        reading = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+        reading = {name: value for name in READING_OPTIONS if (value := arguments.pop(name)) is not None}
         command(**arguments, reading=reading)
 
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
@@ -38,7 +38,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
             default=None,
             annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=words)],
         )
-        for name, (kind, metavar, words) in _OPTIONS.items()
+        for name, (kind, metavar, words) in READING_OPTIONS.items()
     ]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}

@@ -37,6 +37,11 @@ class Factor:
         table = np.array(new_codes, dtype=np.min_scalar_type(-len(levels) - 1))
         return Factor(table.take(self.codes), tuple(levels), self.ordered)
 
+    def to_pandas(self) -> Any:
+        import pandas as pd
+
+        return pd.Categorical.from_codes(self.codes, self.levels, self.ordered)
+
     def without_unused_levels(self) -> "Factor":
         used = np.zeros(len(self.levels) + 1, dtype=bool)
         used[self.codes] = True
@@ -66,7 +71,7 @@ def as_column(values: Any, name: str) -> Column:
         library = type(values).__module__.partition(".")[0]
         if library in ("polars", "pyarrow"):
             return _from_arrow_like(values, name)
-        if library == "pandas" and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
+        if library == "pandas" and getattr(values, "ndim", 0) == 1 and not isinstance(values.dtype, np.dtype):
             return _from_pandas(values, name)
         values = _as_array(values, name)
     if values.ndim != 1:

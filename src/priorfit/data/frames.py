@@ -1,14 +1,17 @@
 """A table of any origin, whose columns are read only when they are asked for."""
 
 import os
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from priorfit.data.columns import Column, Factor, as_column, as_factor, require_length
-from priorfit.errors import InputError, unknown_name
+from priorfit.data.columns import Column, Factor, as_column, as_factor, looks_numeric, require_length
+from priorfit.data.reading.levels import relabelled
+from priorfit.errors import InputError, counted, listing, unknown_name
 
 
 class Frame:
@@ -27,10 +30,22 @@ class Frame:
         return name in self._labels
 
     def __getitem__(self, name: str) -> Column:
-        self._require(name)
+        self.require(name)
         column = as_column(self._fetch(self._labels[name]), name)
         require_length(column, name, self.length, self.names[0])
         return column
+
+    def __repr__(self) -> str:
+        return f"<Frame: {counted(self.length, 'row')} of {listing(self.names)}>"
+
+    def to_pandas(self) -> Any:
+        """Return every column as a model would see it: text as categories, and dates as days since 1970."""
+        import pandas as pd
+
+        def values(column: Column) -> Any:
+            return column.to_pandas() if isinstance(column, Factor) else column
+
+        return pd.DataFrame({name: values(self[name]) for name in self.names})
 
     @property
     def notes(self) -> list[str]:
@@ -40,9 +55,21 @@ class Frame:
     def text(self, name: str, levels: Sequence[Any] = ()) -> Factor:
         """Return a column as a factor, even if it holds only numerals.
 
-        A file's cell that spells one of `levels` in another way (in another case, or as text) becomes that level.
+        A value that spells one of `levels` otherwise (7 for 007 or, in a file, in another case) becomes that level.
         """
-        return as_factor(self[name], name)
+        factor = as_factor(self[name], name)
+        if not (levels and factor.levels) or isinstance(levels[0], str) == isinstance(factor.levels[0], str):
+            return factor
+        # One side holds codes as numbers, and the other as text.
+        spellings = defaultdict(list)
+        for level in levels:
+            spellings[_number_or_self(level)].append(level)
+        found = [spellings[_number_or_self(level)] for level in factor.levels]
+        return relabelled(factor, [m[0] if len(m) == 1 else own for m, own in zip(found, factor.levels, strict=True)])
+
+    def labels(self, name: str) -> Column:
+        """Return a column that is meant as levels. A file's cells stay text where a number would lose something."""
+        return self[name]
 
     def original(self, column: str | int) -> Factor:
         """Return a column, by name or by position in `header`, as the text that its file holds."""
@@ -52,23 +79,30 @@ class Frame:
         """Say where a row is, in words for a message."""
         return f"row {row} (counting from 0)"
 
-    def _position(self, column: str | int) -> int:
-        if isinstance(column, int):
-            return column
-        self._require(column)
-        return self.header.index(column)
-
-    def _require(self, name: str) -> None:
+    def require(self, name: str) -> None:
+        """Refuse a name that is not that of exactly one column."""
         if name not in self._labels:
             raise unknown_name("column", name, self.names)
         if name in self._repeated:
             raise InputError(f"The data has more than one column named {name!r}.")
+
+    def _position(self, column: str | int) -> int:
+        if isinstance(column, int):
+            return column
+        self.require(column)
+        return self.header.index(column)
+
+
+def _number_or_self(level: Any) -> Any:
+    return Decimal(str(level)) if looks_numeric(str(level)) else level
 
 
 def is_frame(data: Any) -> bool:
     """Tell a table with named columns from a bare matrix."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
+    if isinstance(data, list):
+        return bool(data) and isinstance(data[0], Mapping)
     return isinstance(data, Frame | Mapping | os.PathLike) or hasattr(type(data), "columns") or hasattr(data, "columns")
 
 
@@ -84,20 +118,45 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
 
         return read(data, wanted=wanted)
     if isinstance(data, Mapping):
-        # A lone value is one row, as in predict({"age": 60}).
-        columns = {name: [values] if np.isscalar(values) else values for name, values in data.items()}
-        first = next(iter(columns.items()), None)
-        return Frame(list(columns), columns.__getitem__, len(as_column(first[1], str(first[0]))) if first else 0)
+        return _from_mapping(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return Frame(data.dtype.names, data.__getitem__, len(data))
     if hasattr(data, "iloc") and hasattr(data, "columns"):
         return Frame(data.columns.tolist(), data.__getitem__, len(data))
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return _from_mapping({name: [row.get(name) for row in data] for name in names})
     return _from_arrow_like(data)
+
+
+def refuse_misaligned(*given: Any) -> None:
+    """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
+    indexes = [values.index for values in given if hasattr(values, "iloc")]
+    for index in indexes[1:]:
+        if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():
+            raise InputError(
+                "Two pandas arguments have the same row labels in different orders. "
+                "Align them, or pass .to_numpy() to pair the rows by position."
+            )
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Frame:
+    """A lone value serves every row, as in predict({"age": [50, 60], "sex": "f"})."""
+    refuse_misaligned(*data.values())
+    lone = {
+        name for name, values in data.items() if isinstance(values, str) or not isinstance(values, Iterable | Factor)
+    }
+    first = next((name for name in data if name not in lone), None)
+    length = min(len(data), 1) if first is None else len(as_column(data[first], str(first)))
+    columns = {name: [values] * length if name in lone else values for name, values in data.items()}
+    return Frame(list(columns), columns.__getitem__, length)
 
 
 def _from_arrow_like(data: Any) -> Frame:
     import narwhals as nw
 
+    if type(data).__name__ == "RecordBatch":
+        data = sys.modules["pyarrow"].table(data)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

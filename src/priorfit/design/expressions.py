@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, ContrastsRegistry
-from formulaic.utils.code import sanitize_variable_names
 
 from priorfit.data.columns import Column, Factor
+from priorfit.design.quoting import Quoting, quoted
 from priorfit.design.splines import smooth
 from priorfit.errors import InputError
 
@@ -69,31 +69,41 @@ _CONSTANTS: dict[str, Any] = {
     **{f"np.{name}": getattr(np, name) for name in ("pi", "e", "inf", "float64")},
     **{f"contr.{name}": value for name, value in vars(ContrastsRegistry).items() if not name.startswith("_")},
 }
+_LIBRARIES = ("np", "contr")
 _ADVICE = {
     "offset": "Give it as offset=, or as exposure= without the log.",
     "cbind": "Put the successes on the left, and give trials=.",
     "factor": "Write C(...) for a factor.",
+    "IfExp": "Write np.where(condition, a, b).",
+    "BoolOp": "Write (a) & (b), or (a) | (b).",
+    "Compare": "Use ==, <, > or .isin([...]).",
 }
 
 
 def parse(text: str) -> ast.expr:
     """Parse an expression. Each column, also one in backticks or `Q("...")`, becomes a node `Q("name")`."""
-    aliases: dict[str, str] = {}
+    quoting = Quoting(text)
     try:
-        tree = ast.parse(sanitize_variable_names(text, {}, aliases, template="_quoted_{}"), mode="eval").body
+        tree = ast.parse(quoting.masked.strip(), mode="eval").body
     except SyntaxError:
         raise InputError(f"The formula's term {text!r} is not a valid expression.") from None
 
     class MarkColumns(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
-            return column_node(aliases.get(node.id, node.id))
+            return column_node(quoting.name(node.id))
 
         def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-            is_library = isinstance(node.value, ast.Name) and node.value.id in ("np", "contr")
+            first, *_, last = parts = ast.unparse(node).split(".")
+            if first not in _LIBRARIES and last != "str" and all(map(str.isidentifier, parts)):
+                return column_node(quoting.name(".".join(parts)))  # such as Sepal.Length
+            return self.member(node)
+
+        def member(self, node: ast.Attribute) -> ast.AST:
+            is_library = isinstance(node.value, ast.Name) and node.value.id in _LIBRARIES
             return node if is_library else self.generic_visit(node)
 
         def visit_Call(self, node: ast.Call) -> ast.AST:
-            function = node.func if isinstance(node.func, ast.Name) else self.visit(node.func)
+            function: Any = self.member(node.func) if isinstance(node.func, ast.Attribute) else node.func
             # Only here can a bare name be a kind of contrast or a type, and not a column.
             first_option = {"C": 1, "astype": 0}.get(getattr(function, "id", None) or getattr(function, "attr", ""))
 
@@ -135,7 +145,7 @@ def source(node: ast.expr) -> str:
     """Write a node as a user would."""
     text = ast.unparse(node)
     for name in columns_in(node):
-        text = text.replace(f"Q({name!r})", name if name.isidentifier() else f"`{name}`")
+        text = text.replace(f"Q({name!r})", quoted(name))
     return column_name(node) or text
 
 
@@ -236,7 +246,7 @@ def _is_method(node: ast.Call) -> bool:
 
 def _as_series(column: Column, keep_integers: bool) -> Any:
     if isinstance(column, Factor):
-        return pd.Series(pd.Categorical.from_codes(column.codes, column.levels, column.ordered))
+        return pd.Series(column.to_pandas())
     is_kept = column.dtype.kind == "b" or (keep_integers and column.dtype.kind in "iu")
     return pd.Series(column, dtype=None if is_kept else float, copy=True)  # floats, as integer powers would overflow
 
@@ -247,7 +257,7 @@ def _counting_booleans(value: Any) -> Any:
 
 
 def _refusal(node: ast.expr) -> InputError:
-    advice = _ADVICE.get(ast.unparse(node.func) if isinstance(node, ast.Call) else "")
+    advice = _ADVICE.get(ast.unparse(node.func) if isinstance(node, ast.Call) else type(node).__name__)
     return InputError(
         f"A formula cannot hold {source(node)}. "
         + (advice or "It is not known to give a new row the same value whatever the other rows are: make it a column.")

@@ -3,7 +3,7 @@
 import ast
 import itertools
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from formulaic import FactorValues, Formula, SimpleFormula
@@ -14,6 +14,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import Factor, Term
 
 from priorfit.design import expressions
+from priorfit.design.quoting import Quoting
 from priorfit.errors import InputError
 
 
@@ -27,9 +28,23 @@ class ScopedTerm(NamedTuple):
 class Parsed(ABC):
     """A response, if there is one, and the expression of each factor in the terms."""
 
+    mentioned: tuple[str, ...] = ()  # every column that is spelled out, also one that "-" removes
+
     def __init__(self, text: str, response: ast.expr | None, factors: dict[str, ast.expr]) -> None:
         self.text, self.response, self.factors = text, response, factors
         self.columns = list(dict.fromkeys(name for node in factors.values() for name in expressions.columns_in(node)))
+
+    @cached_property
+    def labels(self) -> set[str]:
+        """The columns that serve only to name levels, as in `C(g)`."""
+        wrapped, others = set(), set()
+        for node in self.factors.values():
+            match node:
+                case ast.Call(ast.Name("C" | "pool"), [first, *_]) if name := expressions.column_name(first):
+                    wrapped.add(name)
+                case _:
+                    others.update(expressions.columns_in(node))
+        return wrapped - others
 
     @abstractmethod
     def scoped(self, spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
@@ -82,6 +97,32 @@ class _Scoper(PandasMaterializer):  # type: ignore[misc]
         }
 
 
+class _Parser(DefaultFormulaParser):  # type: ignore[misc]
+    """Takes any name in backticks, and refuses a power that formulaic would silently drop."""
+
+    def get_tokens_from_formula(self, formula: str, *, context: Any) -> list[Any]:
+        quoting = Quoting(formula)
+        tokens = list(super().get_tokens_from_formula(quoting.masked, context=context))
+        columns: list[str] = []
+        for token in tokens:
+            if token.kind is token.Kind.NAME:
+                token.token = quoting.name(token.token)
+                columns.append(token.token)
+            elif token.kind is token.Kind.PYTHON:
+                token.token = quoting.code(token.token)
+                columns += expressions.columns_in(expressions.parse(token.token))
+            elif token.token == "~":
+                context["__formulaic_variables_used_lhs__"] = columns.copy()
+        for base, power in itertools.pairwise(tokens):
+            if base.kind in (base.Kind.NAME, base.Kind.PYTHON) and power.token in ("^", "**"):
+                raise InputError(
+                    f"In a formula, {power.token} crosses terms, so it does nothing to {base.token} alone. "
+                    f"For a power, write it as in I({base.token}**2)."
+                )
+        self.mentioned = tuple(dict.fromkeys(columns))
+        return tokens
+
+
 def parse_formula(text: str, available: tuple[str, ...] = ()) -> Parsed:
     """Parse `response ~ terms`. `available` holds the columns that a `.` stands for."""
     return _parse(text, available if "." in text else ())
@@ -89,10 +130,14 @@ def parse_formula(text: str, available: tuple[str, ...] = ()) -> Parsed:
 
 @lru_cache(maxsize=128)
 def _parse(text: str, available: tuple[str, ...]) -> Parsed:
-    context = {"__formulaic_variables_available__": available}
+    parser = _Parser()
     try:
-        formula = Formula(DefaultFormulaParser().get_terms(text, context=context))
-    except (FormulaicError, SyntaxError) as error:
+        formula = Formula(parser.get_terms(text, context={"__formulaic_variables_available__": available}))
+    except SyntaxError:
+        raise InputError(
+            f"The formula {text!r} has a term that is not valid Python. Put a name such as `class` in backticks."
+        ) from None
+    except FormulaicError as error:
         reason = str(error).split("\n")[0]
         raise InputError(f"The formula {text!r} cannot be read: {reason}") from None
     left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
@@ -102,7 +147,11 @@ def _parse(text: str, available: tuple[str, ...]) -> Parsed:
         raise InputError(
             f"The formula {text!r} must have one response. Put a name with spaces in backticks, and a sum in I(...)."
         )
-    return _Formula(text, _node(left[0].factors[0]), _with_linear_parts(list(right)))
+    if left[0] in list(right):
+        raise InputError(f"The formula {text!r} has its response, {left[0]}, among the terms.")
+    parsed = _Formula(text, _node(left[0].factors[0]), _with_linear_parts(list(right)))
+    parsed.mentioned = parser.mentioned
+    return parsed
 
 
 def _with_linear_parts(terms: list[Any]) -> list[Any]:

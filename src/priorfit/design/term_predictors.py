@@ -24,9 +24,11 @@ from priorfit.errors import InputError, listing
 class TermPredictors(Predictors):
     def __init__(self, parsed: Parsed, frame: Frame) -> None:
         def read(name: str) -> tuple[Column, Mask | None]:
-            column = frame[name]
+            column = frame.labels(name) if name in parsed.labels else frame[name]
             return column, missing_rows(column, name)
 
+        for name in parsed.mentioned:
+            frame.require(name)
         self._parsed, self.length = parsed, frame.length
         columns = map_items(read, parsed.columns) if frame.length > 50_000 else list(map(read, parsed.columns))
         self._columns = {name: column for name, (column, _) in zip(parsed.columns, columns, strict=True)}

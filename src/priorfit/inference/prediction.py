@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.frames import as_frame, is_frame
+from priorfit.data.frames import as_frame, is_frame, refuse_misaligned
 from priorfit.data.observations import Observations
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import InputError
@@ -40,7 +40,7 @@ def read_new_rows(model: Model, data: Any, given: Mapping[str, Any]) -> NewRows:
     )
     frame = as_frame(data, wanted or ()) if wanted is not None or is_frame(data) else None
     inputs.check_options(given, model.family)
-    inputs.refuse_misaligned(data, *given.values())
+    refuse_misaligned(data, *given.values())
     design, kept, length = model.training.encoder.encode(data if frame is None else frame)
     values = {}
     for role in {**named, **given}:

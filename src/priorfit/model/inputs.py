@@ -116,17 +116,6 @@ def offset_and_exposure(
     return np.log(exposure) if offset is None else offset + np.log(exposure), None
 
 
-def refuse_misaligned(*given: Any) -> None:
-    """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
-    indexes = [values.index for values in given if hasattr(values, "iloc")]
-    for index in indexes[1:]:
-        if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():
-            raise InputError(
-                "Two pandas arguments have the same row labels in different orders. "
-                "Align them, or pass .to_numpy() to pair the rows by position."
-            )
-
-
 def as_response_column(values: Any, name: str, length: int) -> Column:
     column = as_column(values, name)
     require_length(column, name, length, "X")

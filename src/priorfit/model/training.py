@@ -11,7 +11,7 @@ import numpy as np
 
 from priorfit.arrays import Integers
 from priorfit.data.columns import Column, Factor, as_column, missing_rows, require
-from priorfit.data.frames import Frame, as_frame, is_frame
+from priorfit.data.frames import Frame, as_frame, is_frame, refuse_misaligned
 from priorfit.data.selection import missing_note, rows_kept
 from priorfit.design.encoders import Encoder
 from priorfit.design.predictors import MatrixPredictors, Predictors
@@ -69,7 +69,7 @@ def prepare(
     """`first` and `second` are a formula and its data, or X and y. `given` holds the per-row options."""
     family = likelihood.family
     inputs.check_options(given, family)
-    inputs.refuse_misaligned(first, second, *given.values())
+    refuse_misaligned(first, second, *given.values())
     named = {role: value if isinstance(value, str) else None for role, value in given.items()}
     used = [name for name in named.values() if name]
     source = (

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Array, Floats, Mask
-from priorfit.data.columns import Column, Factor, as_column
+from priorfit.data.columns import Column, Factor, as_column, is_days
 from priorfit.data.reading import dates, levels, numerals
 from priorfit.data.reading.options import Options
 from priorfit.errors import InputError
 
 # Up to this many values such as "5 mg" are the arms of an experiment; more are a measurement.
 _MOST_QUALIFIED_LEVELS = 12
+_PLAIN_LABEL = re.compile(r"-?(?:0|[1-9]\d*)(?:[.,]\d+)?")
 _STRAY_ADVICE = "Correct it, or pass missing={value!r} if it means no value, or text={name!r} to read levels."
 
 
@@ -88,6 +89,27 @@ class TextColumn:
             if not known:
                 cells = levels.merged_spellings(cells, self.name, self.notes)
         return levels.spelled_like(levels.in_order(cells), known) if known else levels.in_order(cells)
+
+    def labels(self) -> Column:
+        """Return a column that is meant as levels: typed if that keeps each code as it is, and otherwise as text."""
+        quiet = replace(self, notes=[])
+        try:
+            column = quiet.typed()
+        except InputError:
+            return self.text()
+        if isinstance(column, Factor) or column.dtype == bool or is_days(column) or self.name in self.options.numeric:
+            self.notes.extend(quiet.notes)
+            return column
+        rows = np.flatnonzero(~np.isnan(column))
+        number_of = np.full(len(self.cells.levels), np.nan)
+        number_of[self.cells.codes[rows]] = column[rows]
+        spellings = {levels.tidy(text): x for text, x in zip(self.cells.levels, number_of, strict=True) if x == x}
+        first_spelling: dict[float, str] = {}
+        for text, number in sorted(spellings.items()):
+            if (other := first_spelling.setdefault(number, text)) != text:
+                self.notes.append(f"Column {self.name!r} keeps {other!r} and {text!r} apart, as levels.")
+                return self.text()
+        return column if all(map(_PLAIN_LABEL.fullmatch, spellings)) else self.text()
 
     def _are_identifiers(self) -> bool:
         texts = self.cells.levels
@@ -160,7 +182,7 @@ class TextColumn:
         readings = dates.date_readings(self.cells.levels, self.options.date_format)
         unread = np.full(len(is_date), "NaT", "datetime64[us]")
         form, best = min(readings.items(), key=lambda item: np.isnat(item[1]).sum(), default=("", unread))
-        advice = "Correct it, or pass date_format, such as '%d/%m/%y', or text={name!r} to read levels."
+        advice = "Correct it, or pass a format such as date_format='%d/%m/%y', or text={name!r} to read levels."
         self._refuse(np.isnat(best), "which is no valid date in a known format that all rows share", advice)
         for other_form, other in readings.items():
             if not np.isnat(other).any():
@@ -178,5 +200,5 @@ class TextColumn:
 
 
 def _read_numerals(texts: Sequence[str]) -> tuple[Floats, Floats, Array]:
-    with_point, with_comma, units = zip(*map(numerals.read_numeral, texts), strict=True)
-    return np.array(with_point), np.array(with_comma), np.array(units)
+    readings = np.fromiter(map(numerals.read_numeral, texts), [("point", float), ("comma", float), ("unit", "U3")])
+    return readings["point"], readings["comma"], readings["unit"]

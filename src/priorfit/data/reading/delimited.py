@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
 Python's `csv` module defines how a file is read, and can name any line. DuckDB reads large files faster; when it
-meets anything irregular, the `csv` module reads the file instead, to accept it or to name the line.
+meets anything irregular, the `csv` module either names the line or writes a regular copy for DuckDB to read.
 """
 
 import codecs
@@ -13,7 +13,7 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -21,7 +21,7 @@ import numpy as np
 
 from priorfit.data.columns import Column
 from priorfit.data.reading import duck, numerals
-from priorfit.data.reading.grid import TAIL_ROWS, Grid
+from priorfit.data.reading.grid import BLOCK_ROWS, TAIL_ROWS, Grid
 from priorfit.data.reading.layout import HEAD_ROWS, Row
 from priorfit.data.reading.options import Options
 from priorfit.data.reading.paths import LocalFile
@@ -51,12 +51,15 @@ class Delimited(Grid):
         self.options = options
         self._is_gzip = file.signature.startswith(b"\x1f\x8b")
         self._encoding = _codec(options.encoding or _UTF8)
-        self._is_bulk = file.size >= LARGE_BYTES and self._encoding == _UTF8 and not options.skip_rows
+        self._copy: LocalFile | None = None
+        self._rows_in_bulk: int | None = None
         # A long comment in a column that nobody uses must not stop the reader.
         csv.field_size_limit(max(csv.field_size_limit(), 2**30))
         self.separator = options.separator or self._sniff_separator()
         super().__init__(file, options)
-        self._is_bulk = self._is_bulk and self._starts_alike_in_bulk()
+        self._is_bulk = file.size >= LARGE_BYTES
+        if self._is_bulk and (self._encoding != _UTF8 or options.skip_rows or not self._starts_alike_in_bulk()):
+            self._copy = self._regular_copy()
 
     def rows(self) -> Iterator[Row]:
         with self._lines() as lines:
@@ -73,13 +76,16 @@ class Delimited(Grid):
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
         import duckdb
 
-        if self._is_bulk:
+        while self._is_bulk:
             with suppress(duckdb.Error):
                 return self._load_in_bulk(columns, as_text, decimal)
-            self._is_bulk = False
+            self._is_bulk = self._copy is None
+            self._copy = self._copy or self._regular_copy()
         return super().load(columns, as_text, decimal)
 
     def last_rows(self) -> list[list[str]]:
+        if self._copy:
+            return self._last_copied
         if self._is_bulk:
             with self._bytes() as stream:
                 # Reading a gzip'd file to its end also verifies its checksum.
@@ -90,6 +96,13 @@ class Delimited(Grid):
             if last and all(len(cells) == self.layout.width for cells in last):
                 return last[::-1]
         return super().last_rows()
+
+    def row_number(self, row: int) -> int:
+        with self._bytes() as stream:
+            lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**22), b""))
+        if self._copy is None and self._rows_in_bulk == lines - self.layout.header_row:  # each line is a row
+            return self.layout.header_row + row + 1
+        return super().row_number(row)
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
@@ -125,6 +138,18 @@ class Delimited(Grid):
             [(separator,)] = connection.execute(query).fetchall()
         return str(separator)
 
+    def _regular_copy(self) -> LocalFile:
+        """Write the rows of data alone, as UTF-8 with tabs."""
+        self._last_copied: list[list[str]] = []
+
+        def blocks() -> Iterator[bytes]:
+            rows = self.body()
+            while block := [row.cells for row in islice(rows, BLOCK_ROWS)]:
+                self._last_copied = (self._last_copied + block)[-TAIL_ROWS:]
+                yield _as_tab_separated(block).encode()
+
+        return LocalFile(self.file.name, chain([b"\t" * (self.layout.width - 1) + b"names\r\n"], blocks()))
+
     def _starts_alike_in_bulk(self) -> bool:
         """Check that DuckDB skips the same title rows, and treats quotes in the same way."""
         import duckdb
@@ -142,6 +167,7 @@ class Delimited(Grid):
         loaded: dict[int, Column] = {}
         with duck.connect() as connection:
             connection.execute(f"CREATE TABLE cells AS SELECT {', '.join(picks)} FROM {self._scan()}")
+            [(self._rows_in_bulk,)] = connection.fetchall()
             for column in columns:
                 if column not in numeric:
                     loaded[column] = duck.fetch_factor(connection, "cells", f"v{column}")
@@ -175,15 +201,26 @@ class Delimited(Grid):
 
     def _scan(self, buffer_bytes: int = 2**23) -> str:
         names = [f"c{position}" for position in range(self.layout.width)]
+        path, skip, separator, is_gzip = self.file.path, self.layout.header_row - 1, self.separator, self._is_gzip
+        if self._copy:
+            path, skip, separator, is_gzip = self._copy.path, 0, "\t", False
         # With the default nullstr, DuckDB lets a row have one empty cell too many.
         return (
-            f"read_csv({duck.path_literal(self.file.path)}, auto_detect = false, header = true, "
-            f"skip = {self.layout.header_row - 1}, columns = {dict.fromkeys(names, 'VARCHAR')}, "
-            f"delim = {duck.literal(self.separator)}, quote = '\"', escape = '\"', nullstr = chr(1), "
+            f"read_csv({duck.path_literal(path)}, auto_detect = false, header = true, "
+            f"skip = {skip}, columns = {dict.fromkeys(names, 'VARCHAR')}, "
+            f"delim = {duck.literal(separator)}, quote = '\"', escape = '\"', nullstr = chr(1), "
             f"buffer_size = {buffer_bytes}, "
-            f"strict_mode = true, hive_partitioning = false, compression = '{'gzip' if self._is_gzip else 'none'}') "
+            f"strict_mode = true, hive_partitioning = false, compression = '{'gzip' if is_gzip else 'none'}') "
             f"WHERE CASE WHEN c0 >= '!' THEN true ELSE trim(concat({', '.join(names)})) <> '' END"
         )
+
+
+def _as_tab_separated(rows: list[list[str]]) -> str:
+    cells = "".join(map("".join, rows))
+    if any(special in cells for special in '\t\r\n"'):
+        csv.writer(text := io.StringIO(), "excel-tab").writerows(rows)
+        return text.getvalue()
+    return "\r\n".join(map("\t".join, rows)) + "\r\n"  # several times quicker
 
 
 def _codec(encoding: str) -> str:

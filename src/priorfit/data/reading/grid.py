@@ -13,7 +13,7 @@ from priorfit.data.reading.paths import LocalFile
 from priorfit.data.reading.source import FactorBuilder, Source
 from priorfit.errors import InputError, counted
 
-_BLOCK_ROWS = 256  # small enough to stay in cache
+BLOCK_ROWS = 256  # small enough to stay in cache
 TAIL_ROWS = 3
 
 
@@ -45,14 +45,14 @@ class Grid(Source):
                 raise InputError(
                     f"In {self.file.name}, {self.row_word} {row.number} has {counted(len(row.cells), 'cell')} where "
                     f"the table has {width}: {(self.separator or ',').join(row.cells)[:60]!r}. Correct it, or pass "
-                    f"skip_rows={row.number} to leave it out, or separator if that is not {self.separator!r}."
+                    f"skip_rows={row.number} to leave it out, or separator= if that is not {self.separator!r}."
                 )
             yield row
 
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
         builders = [(self.layout.positions[column], FactorBuilder()) for column in columns]
         rows = self.body()
-        while block := [row.cells for row in islice(rows, _BLOCK_ROWS)]:
+        while block := [row.cells for row in islice(rows, BLOCK_ROWS)]:
             for position, builder in builders:
                 builder.add([cells[position] for cells in block])
         return [builder.finish() for _, builder in builders]

@@ -33,9 +33,9 @@ def rows_per_level(factor: Factor) -> Integers:
 
 def relabelled(factor: Factor, labels: Sequence[Any]) -> Factor:
     """Give each level a new label. Equal labels become one level, and None becomes missing."""
-    levels = tuple(dict.fromkeys(label for label in labels if label is not None))
-    if levels == factor.levels:
+    if tuple(labels) == factor.levels:
         return factor
+    levels = tuple(dict.fromkeys(label for label in labels if label is not None))
     position = {level: code for code, level in enumerate(levels)}
     return Factor(np.array([*(position.get(label, -1) for label in labels), -1], np.int32)[factor.codes], levels)
 

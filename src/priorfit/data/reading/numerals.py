@@ -16,6 +16,7 @@ PLAIN = {
     mark: re.compile(rf"[+-]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
     for mark in ".,"
 }
+_ONLY_WITH_POINT = re.compile(r"-?\d++\.(?:\d{4,}+|\d\d?)")  # the commonest cell, settled by one match
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:([, '])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})(?:\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([. '])\d{3}(?:\1\d{3})*(?:,\d*)?"),
@@ -40,6 +41,8 @@ _NO_NUMERAL = Numeral(np.nan, np.nan)
 def read_numeral(text: str) -> Numeral:
     if text.isdecimal():
         return Numeral(float(text), float(text))
+    if _ONLY_WITH_POINT.fullmatch(text):
+        return Numeral(float(text), np.nan)
     if PLAIN["."].fullmatch(text) or PLAIN[","].fullmatch(text):
         return Numeral(_value(text, "."), _value(text, ","))
     text = text.translate(_TO_ASCII)

@@ -11,7 +11,7 @@ from priorfit.data.reading.levels import tidy
 from priorfit.data.reading.numerals import EXACT_INTEGERS
 from priorfit.data.reading.options import Options
 from priorfit.data.reading.paths import LocalFile
-from priorfit.data.reading.source import Source
+from priorfit.data.reading.source import LevelOrder, Source
 from priorfit.errors import InputError
 
 _INTEGERS = {sign + size + "int" for sign in ("", "u") for size in ("tiny", "small", "big")} | {"integer", "uinteger"}
@@ -38,6 +38,22 @@ class Parquet(Source):
 
     def locate(self, row: int) -> str:
         return f"row {row + 1} of {self.file.name}"
+
+    def level_order(self, column: int) -> LevelOrder | None:
+        if self._types[column] != "varchar":
+            return None
+        import pyarrow as pa  # DuckDB does not show a column's dictionary
+        from pyarrow.parquet import ParquetFile
+
+        with self.file.blamed_for(pa.ArrowException, OSError), ParquetFile(self.file.path) as file:
+            field = file.schema_arrow.field(column)
+            # Only pandas and R give an order to levels that are not ranked.
+            is_chosen = not {b"pandas", b"r"}.isdisjoint(file.schema_arrow.metadata or ())
+            if not (pa.types.is_dictionary(field.type) and (field.type.ordered or is_chosen)):
+                return None
+            chunks = file.read([field.name]).column(0).chunks
+        levels = dict.fromkeys(tidy(level) for chunk in chunks for level in chunk.dictionary.to_pylist())
+        return LevelOrder(tuple(levels), field.type.ordered)
 
     def require_flat(self, column: int) -> None:
         if self._types[column] in _NESTED:

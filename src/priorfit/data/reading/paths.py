@@ -7,10 +7,9 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from priorfit.errors import InputError
 
@@ -18,7 +17,7 @@ from priorfit.errors import InputError
 class LocalFile:
     """A file that can be read more than once. `name` is what messages call it."""
 
-    def __init__(self, name: str, stream: IO[bytes] | None = None) -> None:
+    def __init__(self, name: str, stream: Iterable[bytes] | None = None) -> None:
         self.name = name
         with self.blamed_for(OSError):
             self.path = Path(name).absolute() if stream is None else self._copy_of(stream)
@@ -47,12 +46,12 @@ class LocalFile:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
-    def _copy_of(self, stream: IO[bytes]) -> Path:
+    def _copy_of(self, stream: Iterable[bytes]) -> Path:
         folder = tempfile.mkdtemp(prefix="priorfit-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         path = Path(folder, "input")
         with path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+            copy.writelines(stream)
         return path
 
 

@@ -27,7 +27,7 @@ class Sheet(Grid):
             sheet_count = len(book.sheet_names)
         super().__init__(file, options)
         if options.sheet is None and sheet_count > 1:
-            self.notes.append(f"Read sheet {name!r}, one of {sheet_count} in {file.name}. sheet chooses another.")
+            self.notes.append(f"Read sheet {name!r}, one of {sheet_count} in {file.name}. sheet= chooses another.")
 
     def rows(self) -> Iterator[Row]:
         return (Row(number, cells) for number, cells in enumerate(self._cells, 1))

@@ -2,11 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from priorfit.data.columns import Column, Factor
 from priorfit.data.reading.paths import LocalFile
+
+
+class LevelOrder(NamedTuple):
+    levels: tuple[str, ...]
+    is_ranked: bool
 
 
 class Source(ABC):
@@ -33,6 +39,10 @@ class Source(ABC):
     def sample(self, column: int) -> list[str]:
         """Return the text of a column's first cells, if the format does not declare its type."""
         return []
+
+    def level_order(self, column: int) -> LevelOrder | None:
+        """Return a categorical column's levels, if the file declares their order."""
+        return None
 
     def require_flat(self, column: int) -> None:  # noqa: B027  (most formats have no nested values)
         """Refuse a column with more than one value in a row."""

@@ -1,6 +1,8 @@
 """One or more files with the same columns, as a `Frame` that types each column when it is first asked for."""
 
+import threading
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,11 @@ from priorfit.data.reading.grid import Grid
 from priorfit.data.reading.levels import spelling_key, tidy
 from priorfit.data.reading.numerals import evident_decimal, narrowed
 from priorfit.data.reading.options import Options
-from priorfit.data.reading.source import Source
+from priorfit.data.reading.source import LevelOrder, Source
 from priorfit.data.reading.totals import count_totals_rows
 from priorfit.errors import InputError, listing, unknown_name
+
+_LOADING = threading.Lock()  # a model asks for its columns from several threads
 
 
 class FileFrame(Frame):
@@ -50,6 +54,9 @@ class FileFrame(Frame):
     def text(self, name: str, levels: Sequence[Any] = ()) -> Factor:
         return self._text_column(name).text(levels)
 
+    def labels(self, name: str) -> Column:
+        return self[name] if self._sources[0].declares_types else self._text_column(name).labels()
+
     def original(self, column: str | int) -> Factor:
         position = self._position(column)
         return _joined_factors([part for part in self._parts(position, as_text=True) if isinstance(part, Factor)])
@@ -68,6 +75,9 @@ class FileFrame(Frame):
         position = self._position(name)
         for source, positions in zip(self._sources, self._positions, strict=True):
             source.require_flat(positions[position])
+        if order := self._declared_order(position):
+            cells = self.text(name, order.levels)
+            return replace(cells.recoded([*dict.fromkeys(order.levels + cells.levels)]), ordered=order.is_ranked)
         parts = self._parts(position, as_text=position in self._as_text)
         arrays = [part for part in parts if not isinstance(part, Factor)]
         if len(arrays) == len(parts) and len({(is_days(part), part.dtype == bool) for part in arrays}) == 1:
@@ -76,6 +86,11 @@ class FileFrame(Frame):
                 return joined.view(arrays[0].dtype)
             return joined if self._sources[0].declares_types else narrowed(joined)
         return self._text_column(name).typed()
+
+    def _declared_order(self, position: int) -> LevelOrder | None:
+        places = zip(self._sources, self._positions, strict=True)
+        orders = [order for source, positions in places if (order := source.level_order(positions[position]))]
+        return max(orders, key=lambda order: len(order.levels), default=None)
 
     def _text_column(self, name: str) -> TextColumn:
         return TextColumn(name, self.original(name), self.locate, self._options, self._conventions, self._notes)
@@ -87,12 +102,14 @@ class FileFrame(Frame):
             parts = self._cells.get(column)
             return parts is not None and (not as_text or all(isinstance(part, Factor) for part in parts))
 
-        if not is_ready(position):
-            # Each pass over text costs much the same, so a caller who keeps coming back gets all the rest.
-            take_all = self._passes > 2 and not self._sources[0].declares_types
-            columns = [k for k in range(len(self.header)) if not is_ready(k)] if take_all else [position]
-            self._load(columns, columns if as_text else self._as_text)
-        return [part[:length] for part, length in zip(self._cells[position], self._lengths, strict=True) if length]
+        with _LOADING:
+            if not is_ready(position):
+                # Each pass over text costs much the same, so a caller who keeps coming back gets all the rest.
+                take_all = self._passes > 2 and not as_text and not self._sources[0].declares_types
+                columns = [k for k in range(len(self.header)) if not is_ready(k)] if take_all else [position]
+                self._load(columns, columns if as_text else self._as_text)
+            parts = self._cells[position]
+        return [part[:length] for part, length in zip(parts, self._lengths, strict=True) if length]
 
     def _load(self, columns: Sequence[int], as_text: Collection[int]) -> None:
         loaded = []

@@ -1,0 +1,55 @@
+"""The library's messages name Python's arguments. These say the same with the command line's options."""
+
+import ast
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from priorfit.cli.reading import READING_OPTIONS
+from priorfit.display.summary import Summary
+from priorfit.errors import InputError
+
+if TYPE_CHECKING:
+    from priorfit.data.frames import Frame
+
+_NAMES = "|".join([*READING_OPTIONS, "prior|link|family|known|weights|precision|trials|exposure|offset|levels"])
+_TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ARGUMENT = re.compile(
+    rf"(?<!\S)(?P<name>{_NAMES})="
+    rf"(?:\{{(?P<key>{_TEXT}): (?P<entry>[^{{}}]*)\}}|(?P<text>{_TEXT})|(?P<number>\d+)|True|(?=[ ,.]|$))"
+)
+
+
+def in_shell_words(message: str) -> str:
+    """Turn `missing='<5'` into `--missing '<5'`, and `known={"power": ...}` into `--known power=...`."""
+
+    def option(match: re.Match[str]) -> str:
+        flag = "--" + match["name"].replace("_", "-")
+        with suppress(SyntaxError, ValueError):
+            if match["key"]:
+                value = f"{ast.literal_eval(match['key'])}={match['entry'].replace('pf.', '')}"
+            else:
+                value = ast.literal_eval(match["text"]) if match["text"] else match["number"]
+            return f"{flag} {shlex.quote(value)}" if value else flag
+        return match[0]
+
+    return _ARGUMENT.sub(option, message)
+
+
+def print_summary(summary: Summary) -> None:
+    page = summary.page
+    tables = [replace(table, caption=table.caption.replace("table()", "--json")) for table in page.tables]
+    print(Summary(replace(page, tables=tables, notes=[in_shell_words(note) for note in page.notes])))
+
+
+@contextmanager
+def rows_as_lines(data: "Frame") -> Iterator[None]:
+    """Make an error name the line of the file, as an editor shows it, in place of the row's position."""
+    try:
+        yield
+    except InputError as error:
+        message = re.sub(r"row (\d+) \(counting from 0\)", lambda match: data.locate(int(match[1])), str(error))
+        raise InputError(message) from None
