@@ -1,22 +1,25 @@
 """`pf.compare`: rank fits to the same rows by how well each predicts a row that it has not seen."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from priorfit.errors import InputError
+from priorfit.checking.totals import error_of_total
+from priorfit.errors import InputError, NoEstimateError
 from priorfit.results.held_out import HeldOut
 
 _CLEARLY = 2.0  # standard errors
 
 
 def compare(fits: Mapping[str, Any]) -> Any:
-    """Return a frame with a row for each fit, best first.
+    """Return a frame with a row for each regression or distribution, best first.
 
     `loo` is the leave-one-out log-likelihood. `difference` is how far that lies below the best, and `se` is the
     difference's paired standard error. `verdict` calls a fit worse only if it is lower by more than two of those, and
-    by more than 2. `log_evidence` is NaN unless every parameter of every fit has a proper prior.
+    by more than 2. `log_evidence` is NaN unless every prior is proper, or all the fits share the same flat ones.
     """
     import pandas as pd
 
@@ -25,18 +28,21 @@ def compare(fits: Mapping[str, Any]) -> Any:
     best = scored[names[0]]
     with np.errstate(all="ignore"):
         differences = np.array([scored[name].total - best.total for name in names])
-        errors = np.array([_paired_error(scored[name], best) for name in names])
+        errors = np.array(
+            [0.0, *(error_of_total(scored[name].scores - best.scores, best.weights) for name in names[1:])]
+        )
     # On a difference of a unit or two, the standard error itself is too unreliable to go by.
     is_worse = (-differences > _CLEARLY * np.fmax(errors, 1)).tolist()
     verdicts = ["worse" if worse else f"cannot be told apart from {names[0]}" for worse in is_worse]
     verdicts[0] = "best" if all(is_worse[1:]) else "best, but not clearly"
     evidence = np.array([scored[name].log_evidence for name in names])
+    is_comparable = np.isfinite(evidence).all() and len({held.improper for held in scored.values()}) == 1
     columns = {
         "loo": [scored[name].total for name in names],
         "difference": differences,
         "se": errors,
         "aic": [fits[name].aic for name in names],
-        "log_evidence": evidence if np.isfinite(evidence).all() else np.nan,
+        "log_evidence": evidence if is_comparable else np.nan,
         "verdict": verdicts,
     }
     return pd.DataFrame(columns, index=names)
@@ -45,28 +51,43 @@ def compare(fits: Mapping[str, Any]) -> Any:
 def _scored(fits: Mapping[str, Any]) -> dict[str, HeldOut]:
     if not isinstance(fits, Mapping) or not fits:
         raise InputError("compare takes a dict from names to fits, such as {'gamma': pf.fit('gamma', y), ...}.")
-    scored = {}
+    scored: dict[str, HeldOut] = {}
     for name, fit in fits.items():
         if not hasattr(fit, "_held_out"):
             raise InputError(
-                f"compare takes fits of a distribution to one sample, but {name!r} is a {type(fit).__name__}."
+                f"compare takes regressions and fits of a distribution to one sample, but {name!r} is a "
+                f"{type(fit).__name__}."
             )
-        scored[name] = fit._held_out()
-    (first_name, first), *others = scored.items()
-    for name, other in others:
-        if not first.has_rows_of(other):
-            raise InputError(f"{first_name!r} and {name!r} were fitted to different rows, so they cannot be compared.")
-        if first.is_discrete != other.is_discrete:
-            raise InputError(
-                f"Of {first_name!r} and {name!r}, one is discrete and one continuous. "
-                "A probability and a density cannot be compared."
-            )
-    return scored
+        try:
+            scored[name] = fit._held_out()
+        except NoEstimateError as error:
+            raise NoEstimateError(f"{name!r} cannot be compared. {error}") from None
+    for (name, one), (other_name, other) in combinations(scored.items(), 2):
+        if obstacle := _obstacle(one, other):
+            raise InputError(f"{name!r} and {other_name!r} cannot be compared: {obstacle}")
+    # Fits with no likelihood share the dispersion of the one that leaves least unexplained, as in QAIC.
+    unit = min(held.dispersion for held in scored.values())
+    return {name: replace(held, scores=held.scores / unit) for name, held in scored.items()}
 
 
-def _paired_error(one: HeldOut, other: HeldOut) -> float:
-    gaps, n = one.scores - other.scores, one.weights.sum()
-    if one is other:
-        return 0.0
-    squares = one.weights @ (gaps - one.weights @ gaps / n) ** 2
-    return float(np.sqrt(squares * n / (n - 1))) if n > 1 else np.nan
+def _obstacle(one: HeldOut, other: HeldOut) -> str | None:
+    if not one.has_rows_of(other):
+        if one.response != other.response and one.response and other.response and len(one.scores) == len(other.scores):
+            return (
+                f"they model different responses ({one.response} and {other.response}), or different rows. "
+                "Keep the response as it is, and change the link or the family instead."
+            )
+        counts = f" ({one.weights.sum():,.10g} and {other.weights.sum():,.10g})" * (
+            len(one.scores) != len(other.scores)
+        )
+        return (
+            f"they were fitted to different rows{counts}, responses or weights. "
+            "If a column has missing values, drop those rows from both."
+        )
+    if one.quasi != other.quasi:
+        return f"{one.quasi or other.quasi} has no likelihood, so it can be compared only with its own family."
+    if one.is_discrete != other.is_discrete:
+        return "one is discrete and one continuous, so one gives probabilities and the other densities."
+    if one.has_mass_at_zero != other.has_mass_at_zero:
+        return "the Tweedie model gives a zero a probability, and the other gives it a density."
+    return None

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorfit.arrays import Array, Floats, Integers
+from priorfit.arrays import Array, Floats, Integers, Mask
+from priorfit.checking.totals import error_of_total
 from priorfit.display.summary import Page, Summary, number
 
 if TYPE_CHECKING:
@@ -76,18 +77,19 @@ class HeldOut:
     outcomes: Array
     is_discrete: bool
     log_evidence: float
+    improper: tuple[str, ...] = ()  # the parameters with a flat prior, whose units the evidence carries
+    response: str = ""
+    kept: Mask | None = None  # which rows of the data, if some were dropped
+    has_mass_at_zero: bool = False
+    quasi: str = ""  # a family with no likelihood, whose scores are minus half the deviance
+    dispersion: float = 1.0  # of such a family
 
     @property
     def total(self) -> float:
         return float(np.fmax(self.weights @ self.scores, -np.inf))
 
     def has_rows_of(self, other: HeldOut) -> bool:
+        mine, theirs = self.kept, other.kept
+        if mine is not None and theirs is not None and len(mine) == len(theirs) and (mine != theirs).any():
+            return False
         return np.array_equal(self.weights, other.weights) and np.array_equal(self.outcomes, other.outcomes)
-
-
-@np.errstate(all="ignore")
-def error_of_total(values: Floats, weights: Floats) -> float:
-    """Return the standard error of a sum over rows, with weights as copies."""
-    n = weights.sum()
-    squares = weights @ (values - weights @ values / n) ** 2
-    return float(np.sqrt(squares * n / (n - 1))) if n > 1 else math.nan

@@ -1,0 +1,56 @@
+"""Faults that no prior and no added term would cure: overdispersion, and rows of great influence."""
+
+import numpy as np
+from scipy import special
+
+from priorfit.arrays import Floats, Integers
+from priorfit.checking.loo import Trial
+from priorfit.checking.scoring import estimated_extras, name_rows
+from priorfit.design.rows import Chunk
+from priorfit.model.model import Model
+from priorfit.solver.dispersion import null_dispersion
+
+_REMEDIES = {
+    "poisson": 'Try the "negative_binomial" or "quasipoisson" family.',
+    "binomial": 'Try the "quasibinomial" family.',
+}
+
+
+def overdispersion(model: Model, trial: Trial) -> float | None:
+    """Return Pearson's estimate over the dispersion that the model takes as known, if it is clearly above 1."""
+    family, left = model.family, model.n - model.edf
+    if estimated_extras(model) or left < 1 or (family.is_binary and "trials" not in model.description.options):
+        return None
+
+    def of_chunk(chunk: Chunk) -> Floats:
+        copies = trial.copies[chunk.positions]
+        squares = chunk.observed.weighted(family.pearson(chunk.observed, chunk.predictor(model.mode.coef))) / copies
+        return np.array([copies @ squares, copies @ squares**2])
+
+    total, squares = model.mode.loss.rows.sum(of_chunk) / [model.dispersion, model.dispersion**2]
+    # Small counts vary more than a chi-square does, and one wild row is no overdispersion.
+    is_clear = special.chdtrc(left, total) < 0.005 and total - left > 1.5 * np.sqrt(squares - total**2 / model.n)
+    return float(total / left) if is_clear and total > 1.2 * left else None
+
+
+def overdispersion_note(model: Model, ratio: float) -> str:
+    remedy = "Leave it to be estimated." if model.known else _REMEDIES.get(model.family.name, _REMEDIES["binomial"])
+    return (
+        f"Overdispersion: the variance is {ratio:.3g} times what the model assumes, so its intervals are too narrow. "
+        f"{remedy}"
+    )
+
+
+def influential_rows(model: Model, trial: Trial, excess: float | None) -> Integers:
+    """Return the rows whose Cook's distance is above 1 and far above the usual one, the largest first."""
+    scale = max(model.dispersion * (excess or 1), 1e-10 * null_dispersion(trial.problem, model.family, model.n))
+    distances = np.nan_to_num(np.where(trial.is_alone, 0, trial.steps.influence / scale / max(model.edf, 1)))
+    rows = np.flatnonzero(distances > max(1, 20 * float(np.median(distances))))
+    return rows[np.argsort(-distances[rows])]
+
+
+def influence_note(model: Model, rows: Integers) -> str:
+    return (
+        f"Great influence: the estimates change much without {name_rows(model, rows, 'or')}, by a Cook's distance "
+        "above 1. Check the values there."
+    )

@@ -1,0 +1,84 @@
+"""From held-out predictions to log-likelihoods, and to words on how far they can be trusted."""
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.checking.loo import IN_DOUBT, NO_ESTIMATE, REFIT, RELEARNED, WEAK_PRIOR, Held, Trial
+from priorfit.design.rows import Chunk
+from priorfit.errors import counted, listing
+from priorfit.model.model import Model
+
+
+def log_likelihoods(model: Model, trial: Trial, held: Held) -> Floats:
+    """Return one copy's log-likelihood for each row.
+
+    An unknown dispersion is that of the held-out errors, since the training errors of an overfitted model say nothing
+    of it. It costs 1 in all, as in AIC, and so does theta.
+    """
+    family, dispersion = model.family, model.dispersion
+    if family.dispersion_name not in (None, *model.known) and family.name != "tweedie":
+        dispersion = max(trial.mean(np.where(np.isfinite(held.deviance), held.deviance, 0)), 1e-300)
+
+    def of_chunk(chunk: Chunk) -> Floats:
+        return family.log_likelihood(chunk.observed, held.eta[chunk.positions], dispersion)
+
+    scores = np.concatenate(model.mode.loss.rows.each(of_chunk))
+    scores[np.isinf(held.deviance)] = -np.inf
+    scores -= estimated_extras(model) / model.n
+    return scores
+
+
+def estimated_extras(model: Model) -> int:
+    """Count the parameters besides the coefficients that were estimated: a dispersion, or theta."""
+    return sum(name not in model.known for name in model.aux if name != "power")
+
+
+def predictions(model: Model, held: Held) -> Floats:
+    means, exposure = model.family.link.mean(held.eta), model.mode.loss.rows.response().exposure
+    return means if exposure is None else means * exposure
+
+
+def doubt_left(trial: Trial, held: Held) -> float:
+    """Estimate the risk's relative error from the rows that the budget left, by the error at the mildest refits."""
+    left, refitted = held.method == IN_DOUBT, np.flatnonzero(held.method == REFIT)
+    if not left.any() or not len(refitted):
+        return 0.0
+    mildest = refitted[np.argsort(trial.steps.influence[refitted])[:20]]
+    error = (held.deviance[mildest] - trial.steps.deviance[mildest]).sum() / held.deviance[mildest].sum()
+    return float(np.nan_to_num(abs(error) * trial.mean(held.deviance * left) / trial.mean(held.deviance), nan=1.0))
+
+
+def notes_on(model: Model, trial: Trial, held: Held) -> list[str]:
+    notes = []
+
+    def rows(method: int) -> Integers:
+        return np.flatnonzero(held.method == method)
+
+    if len(lost := rows(WEAK_PRIOR)):
+        notes.append(
+            f"No estimate exists without {name_rows(model, lost, 'or')}, as when a row is alone in its level or alone "
+            'prevents separation. Such a row is predicted with prior="weak" on the columns that have no prior.'
+        )
+    if len(lost := rows(NO_ESTIMATE)):
+        notes.append(f"No estimate exists without {name_rows(model, lost, 'or')}, so that score is only a Newton step.")
+    if len(impossible := np.flatnonzero(np.isinf(held.deviance))):
+        notes.append(f"The other rows give no valid prediction of {name_rows(model, impossible)}.")
+    if len(relearned := rows(RELEARNED)):
+        notes.append(f"For high leverage, the scaling was learned again without {name_rows(model, relearned)}.")
+    if (error := doubt_left(trial, held)) > 0.01:
+        notes.append(
+            f"The score is approximate: refitting {counted(len(rows(IN_DOUBT)), 'more row')} would take too long. "
+            f"By the rows that were refitted, the risk could be off by {error:.0%}."
+        )
+    return notes
+
+
+def places(model: Model, rows: Integers) -> Integers:
+    """Return where these fitted rows lie in the user's data."""
+    kept = model.training.origin.kept
+    return rows if kept is None else kept[rows]
+
+
+def name_rows(model: Model, rows: Integers, last: str = "and") -> str:
+    noun = "rows" if len(rows) > 1 and last == "and" else "row"
+    return f"{noun} {listing(places(model, rows).tolist(), 5, last)} (counting from 0)"

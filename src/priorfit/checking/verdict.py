@@ -1,0 +1,169 @@
+"""Whether a model overfits or underfits, judged by whether a nearby one predicts held-out rows clearly better."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.checking.additions import LINEAR_PREDICTOR, Addition
+from priorfit.checking.loo import IN_DOUBT, Trial
+from priorfit.checking.richer import Richer, richer_models
+from priorfit.checking.scoring import doubt_left
+from priorfit.checking.strength import ADDED, Point, Sweep, Tried
+from priorfit.checking.totals import error_of_total
+from priorfit.model.model import Model
+from priorfit.solver.dispersion import null_dispersion
+
+OVERFIT, UNDERFIT, GOOD, INCONCLUSIVE = "overfit", "underfit", "good", "inconclusive"
+CLEAR, LIKELY, UNCLEAR = "clearly better", "perhaps better", "no better"
+
+_LEAST_GAIN_BY_PRIOR = 0.01  # of the risk
+_LEAST_GAIN_BY_TERM = 0.001
+_FEWEST_SPARE_ROWS = 8
+_FEWEST_EVENTS = 5
+
+
+class Rival(NamedTuple):
+    """Another model that was tried."""
+
+    name: str
+    fault: str  # what the fit is, if this is better
+    advice: str
+    gain: float  # as a share of the risk
+    error: float
+    finding: str
+
+
+class Verdict(NamedTuple):
+    verdict: str
+    reason: str
+    rivals: list[Rival]
+
+
+SATURATED = Verdict(
+    OVERFIT,
+    "The model has about as many free coefficients as rows, so it would fit any response, and most rows cannot be "
+    'predicted from the others. Try prior="learn", or fewer columns.',
+    [],
+)
+TOO_SMALL = Verdict(INCONCLUSIVE, "There are too few rows to predict one from the others.", [])
+
+
+def judge(model: Model, trial: Trial, loo_risk: float, excess: float | None) -> Verdict:
+    """Give the verdict. `excess` is the overdispersion, if there is any."""
+    risk = trial.mean(trial.held.deviance)
+    if risk < 1e-11 * null_dispersion(trial.problem, model.family, model.n) and model.family.dispersion_name:
+        return Verdict(GOOD, "The model predicts every held-out row exactly. Is the response among the predictors?", [])
+    noise = None if excess or model.training.likelihood.dispersion is None else model.dispersion
+    sweep, bar = Sweep(trial), (1 - _LEAST_GAIN_BY_PRIOR) * risk
+    rivals = _best_prior(trial, sweep.stronger(bar), noise) + _best_prior(trial, sweep.weaker(bar), noise)
+    if model.n - model.edf >= 4:
+        rivals += [_by_term(model, richer) for richer in richer_models(trial, noise)]
+    rivals.sort(key=_rank)
+    best = rivals[0] if rivals else None
+    if best and best.finding == CLEAR:
+        reason = f"{_sentence(best.name)} predicts held-out rows clearly better: {_gain(best)}. {best.advice}"
+        if other := next((rival for rival in rivals if rival.finding == CLEAR and rival.fault != best.fault), None):
+            reason += f" {_sentence(other.name)} helps too."
+        return Verdict(best.fault, reason, rivals)
+    if best and best.finding == LIKELY:
+        reason = f"{_sentence(best.name)} may predict better, but these rows cannot tell: {_gain(best)}. {best.advice}"
+        return Verdict(INCONCLUSIVE, reason, rivals)
+    if loo_risk > 2 * risk:
+        reason = (
+            "The fit rests on extreme rows that set the prior's scale: without that help, the risk is "
+            f"{loo_risk / risk:,.0f} times as large. Check those rows, or transform their column."
+        )
+        return Verdict(INCONCLUSIVE, reason, rivals)
+    if obstacle := _obstacle(model, trial, risk):
+        return Verdict(INCONCLUSIVE, f"{obstacle} to tell whether another model would predict better.", rivals)
+    reason = (
+        "No stronger or weaker prior, curve or interaction predicts held-out rows clearly better. "
+        "To do better, look for new predictors."
+    )
+    return Verdict(GOOD, reason, rivals)
+
+
+def _obstacle(model: Model, trial: Trial, risk: float) -> str | None:
+    if model.n < 10 or (model.n - model.edf < _FEWEST_SPARE_ROWS and trial.penalty.is_flat):
+        return "There are too few rows"
+    if model.family.is_binary or model.family.name in ("poisson", "quasipoisson", "negative_binomial"):
+        observed = trial.problem.rows.response()
+        counts = [observed.total(observed.y)] + [observed.total(1 - observed.y)] * model.family.is_binary
+        if min(counts) < _FEWEST_EVENTS and not model.family.dispersion_name:
+            return "There are too few events"
+    if not np.isfinite(risk) or (IN_DOUBT in trial.held.method and doubt_left(trial, trial.held) > 0.1):
+        return "The leave-one-out risk is too unreliable"
+    return None
+
+
+def _rank(rival: Rival) -> tuple[int, float]:
+    return (CLEAR, LIKELY, UNCLEAR).index(rival.finding), -rival.gain if rival.gain > -np.inf else np.inf
+
+
+def _best_prior(base: Trial, candidates: Iterable[Tried], noise: float | None) -> list[Rival]:
+    """Choose by Newton steps alone, and confirm a prior that seems better with the refits that the fit itself had."""
+    best = min(candidates, key=lambda tried: _rank(_by_prior(base, tried.point, tried.deviance, noise)), default=None)
+    if best is None:
+        return []
+    rival = _by_prior(base, best.point, best.deviance, noise)
+    return [rival if rival.finding == UNCLEAR else _by_prior(base, best.point, best.trial.held.deviance, noise)]
+
+
+def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) -> Rival:
+    ours = base.held.deviance
+    total, other = base.copies @ ours, base.copies @ theirs
+    gain, error = 1 - other / total, error_of_total(ours - theirs, base.copies) / total
+    # The gain in log-likelihood: a unit or two is what tuning the strength to these rows would yield by chance.
+    units = (total - other) / (2 * noise) if noise else base.copies.sum() / 2 * np.log(total / other)
+    is_clear = units > 2 and (gain > 0.5 or gain > 2 * error)
+    finding = CLEAR if is_clear else LIKELY if units > 2 and gain > max(1.5 * error, 0.15) else UNCLEAR
+    if point.prior == ADDED:
+        fault, name, advice = (
+            OVERFIT,
+            "a prior on the coefficients that have none",
+            'Try prior="learn", or fewer terms.',
+        )
+    elif point.strength > 1:
+        fault, name = OVERFIT, f"a prior {point.strength:,.0f} times as strong"
+        advice = 'Narrow the prior, or let the data set it with prior="learn".'
+    else:
+        fault, name = UNDERFIT, f"a prior {1 / point.strength:,.0f} times weaker"
+        advice = 'Widen the prior and check its centre and units, or let the data set it with prior="learn".'
+    return Rival(name, fault, advice, gain, error, finding)
+
+
+def _by_term(model: Model, richer: Richer) -> Rival:
+    gain, error, chance = richer.gain / richer.base, richer.error / richer.base, richer.chance
+    is_clear = (chance < 0.02 and (gain > 0.5 or gain > 2 * error)) or (chance < 0.005 and gain > 1.25 * error)
+    is_likely = chance < 0.02 and gain > max(error, 0.02)
+    finding = CLEAR if is_clear and gain > _LEAST_GAIN_BY_TERM else LIKELY if is_likely else UNCLEAR
+    name, advice = _describe(richer.addition, bool(model.description.formula))
+    return Rival(name, UNDERFIT, advice, gain, error, finding)
+
+
+def _describe(addition: Addition, has_formula: bool) -> tuple[str, str]:
+    first, *rest = (term.name for term in addition.terms)
+    if rest:
+        advice = f"Add {first}:{rest[0]} to the formula." if has_formula else "Add their product as a column."
+        return f"an interaction of {first} and {rest[0]}", advice
+    name = f"a {('flexible', 'quadratic', 'cubic')[addition.degree - 1]} curve in {first}"
+    if first == LINEAR_PREDICTOR:
+        return name, "Try another link or a transformed response, or add curves and interactions."
+    if has_formula and first.isidentifier():
+        return name, f"Try smooth({first}) in place of {first}."
+    return name, f"Add {'a spline' if addition.degree == 1 else 'higher powers'} of it."
+
+
+def _gain(rival: Rival) -> str:
+    error = f" (standard error {_percent(rival.error)})" if rival.gain <= 0.5 or rival.finding != CLEAR else ""
+    return f"its risk is {_percent(rival.gain)} lower{error}"
+
+
+def _percent(share: float) -> str:
+    return "over 99%" if share > 0.99 else f"{100 * share:.2g}%"
+
+
+def _sentence(words: str) -> str:
+    return words[0].upper() + words[1:]

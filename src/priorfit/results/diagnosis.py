@@ -1,0 +1,68 @@
+"""What `diagnose()` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from priorfit.checking.loo import Trial
+from priorfit.checking.strength import Point, Sweep
+from priorfit.checking.verdict import Rival
+from priorfit.display.summary import Page, Summary, number
+from priorfit.model.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Whether a regression overfits or underfits, from its training rows alone. A risk is a mean unit deviance."""
+
+    verdict: str  # "overfit", "underfit", "good" or "inconclusive"
+    reason: str
+    train_risk: float
+    loo_risk: float
+    overdispersion: float | None  # the variance over what the model assumes, if that is clearly above 1
+    influential: Sequence[int]  # positions in the data, the most influential first
+    notes: Sequence[str]
+    _rivals: Sequence[Rival]
+    _model: Model
+
+    @property
+    def alternatives(self) -> pd.DataFrame:
+        """The likeliest other models, best first. `gain` is the share of the risk that each saves, with its `se`."""
+        import pandas as pd
+
+        rows = [(rival.gain, rival.error, rival.finding) for rival in self._rivals]
+        return pd.DataFrame(rows, [rival.name for rival in self._rivals], ["gain", "se", "finding"])
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """`edf`, `train_risk` and `loo_risk` against the `strength` that multiplies the log of a `prior`.
+
+        That is the fit's `"own"` prior, where the fit is at strength 1, or a weak one `"added"` to the columns that
+        have none, where the fit is at strength 0.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._points, columns=Point._fields)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _points(self) -> list[Point]:
+        return Sweep(Trial.of(self._model)).curve()
+
+    def _summary(self) -> Summary:
+        risks = f"{number(self.train_risk)} on the training rows, {number(self.loo_risk)} left out (mean unit deviance)"
+        return Summary(Page(f"Diagnosis: {self.verdict}", [("Reason", self.reason), ("Risk", risks)], [], self.notes))
+
+    def __repr__(self) -> str:
+        return str(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
