@@ -54,4 +54,4 @@ def test_several_distributions_are_ranked(run):
 
 def test_errors_are_one_line(run):
     assert "'hours'" in run("hour", status=1)
-    assert "row 0" in run("running", "-d", "gamma", status=1)
+    assert "line 2 of" in run("running", "-d", "gamma", status=1)

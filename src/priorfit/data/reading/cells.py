@@ -136,6 +136,8 @@ class TextColumn:
         return bool(2 * rows[is_kind].sum() >= rows.sum() or is_kind.mean() > 0.5)
 
     def _meant_as_numbers(self, is_numeral: Mask) -> bool:
+        if self._mostly(is_numeral):
+            return True
         is_qualified = np.array([numerals.is_qualified_numeral(text) for text in self.cells.levels])
         enough = is_numeral.any() or is_qualified.sum() > _MOST_QUALIFIED_LEVELS
         return bool(enough) and self._mostly(is_numeral | is_qualified)
