@@ -13,3 +13,8 @@ Mask: TypeAlias = Array
 Sparse: TypeAlias = Any  # a SciPy sparse array
 
 EPSILON = float(np.finfo(float).eps)
+
+
+def is_sparse(data: Any) -> bool:
+    """Tell a SciPy sparse matrix without importing SciPy."""
+    return hasattr(data, "tocsr")

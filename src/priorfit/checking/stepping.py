@@ -10,6 +10,7 @@ from priorfit.design.rows import Chunk
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.factor import Factor
 from priorfit.solver.mode import Mode
 
 
@@ -70,7 +71,7 @@ def unit_deviance(family: Family, observed: Observations, eta: Floats) -> Floats
     return np.where(np.isnan(deviance), np.inf, deviance)
 
 
-def _factor(mode: Mode) -> tuple[Cholesky, Curvature]:
+def _factor(mode: Mode) -> tuple[Factor, Curvature]:
     if not mode.loss.family.is_canonical and not mode.on_boundary:
         gram = mode.loss.at(mode.coef, Curvature.OBSERVED).gram
         assert gram is not None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit.arrays import is_sparse
 from priorfit.data.columns import Column, Factor, as_column, as_factor, looks_numeric, require_length
 from priorfit.data.reading.levels import relabelled
 from priorfit.errors import InputError, counted, listing, unknown_name
@@ -99,7 +100,7 @@ def _number_or_self(level: Any) -> Any:
 
 def is_frame(data: Any) -> bool:
     """Tell a table with named columns from a bare matrix."""
-    if isinstance(data, np.ndarray):
+    if isinstance(data, np.ndarray) or is_sparse(data):
         return data.dtype.names is not None
     if isinstance(data, list):
         return bool(data) and isinstance(data[0], Mapping)

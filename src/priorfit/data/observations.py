@@ -27,7 +27,9 @@ class Observations(NamedTuple):
 
     def weighted(self, values: Floats) -> Floats:
         """Multiply each row's value, or row of values, by its weight."""
-        return values if self.weight is None else (values.T * self.weight).T
+        if self.weight is None:
+            return values
+        return values * self.weight if values.ndim == 1 else (values.T * self.weight).T
 
     def total(self, values: Floats) -> float:
         """Return the weighted sum of one value for each row."""

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.design.block import Block
+from priorfit.design.block import COMPILE_FROM, Block
 from priorfit.design.gram import Gram
 
-# Below this many sparse entries, loading the compiler costs more than it saves.
-_COMPILE_FROM = 150_000
 _LARGEST_DENSE_CROSS = 10_000_000
+LARGEST_SQUARE = 8_000  # the most columns whose curvature is ever stored as a matrix
 
 
 class Shape(NamedTuple):
@@ -21,6 +20,7 @@ class Shape(NamedTuple):
     sparse: int = 0
     levels: int = 0
     entries: float = 0  # in one row of the sparse columns
+    predictors: int = 1  # for each row
 
     @property
     def width(self) -> int:
@@ -29,6 +29,13 @@ class Shape(NamedTuple):
     @property
     def square(self) -> int:
         return self.width - self.levels
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether products with the rows are a quicker way to a Newton step than a stored curvature is."""
+        if self.sparse or self.predictors > 1:
+            return self.square > (4000 if self.levels else 1500)
+        return self.dense > 300 and self.dense > min(1.5 * self.rows, LARGEST_SQUARE)
 
 
 class GramAccumulator:
@@ -43,14 +50,15 @@ class GramAccumulator:
         self._lower: Any = None
         self._diagonal: Any = np.zeros(shape.sparse) if shape.sparse else None
 
-    def add(self, block: Block, weights: Floats) -> None:
+    def add(self, block: Block, weights: Any) -> None:
+        """Add a block's rows, with a weight for each or None for ones."""
         if block.sparse is not None:
             shape = self._shape
-            is_large = shape.rows * shape.entries >= _COMPILE_FROM
+            is_large = shape.rows * shape.entries >= COMPILE_FROM
             if not shape.levels and shape.sparse <= (12 if is_large else 100):
                 block = block.densified()
             else:
-                self._add_sparse(block, weights, is_large)
+                self._add_sparse(block, np.ones(len(block)) if weights is None else weights, is_large)
         if self._dense is None:
             self._dense = dense_gram(block, weights, self._dtype)
         else:
@@ -64,7 +72,7 @@ class GramAccumulator:
 
             if self._lower is None:
                 self._lower = np.zeros((shape.sparse, shape.square))
-            dense = np.ascontiguousarray(block.dense())
+            dense = np.ascontiguousarray(block.dense(), dtype=float)
             scatter_gram(matrix.indptr, matrix.indices, matrix.data, dense, weights, self._lower, self._diagonal)
             return
         weighted = matrix.copy()
@@ -91,9 +99,12 @@ class GramAccumulator:
         )
 
 
-def dense_gram(block: Block, weights: Floats, dtype: type = float) -> Floats:
+def dense_gram(block: Block, weights: Floats | None, dtype: type = float) -> Floats:
     """Return `X' W X` of a block's dense columns."""
-    if len(weights) < 1000 or weights.min() < 0:
+    if weights is None:
+        half = block.dense()
+    elif block.cells < 20_000 or weights.min() < 0:
         return block.scaled_dense(weights).T.dot(block.dense())  # type: ignore[no-any-return]
-    half = block.scaled_dense(np.sqrt(weights), dtype)
+    else:
+        half = block.scaled_dense(np.sqrt(weights), dtype)
     return (half.T @ half).astype(float, copy=False)  # NumPy sees that this is symmetric, and does half the work

@@ -1,9 +1,15 @@
 """A block of the design's rows, small enough to stay in cache."""
 
+from typing import Any
+
 import numpy as np
 
-from priorfit.arrays import Floats, Sparse
+from priorfit.arrays import Floats, Integers, Sparse
+from priorfit.data.threads import slices
 from priorfit.design.accurate import accurate_product
+
+# Below this many sparse entries, loading the compiler costs more than it saves.
+COMPILE_FROM = 150_000
 
 
 class Block:
@@ -17,8 +23,15 @@ class Block:
     def __len__(self) -> int:
         return len(self._dense)
 
+    @property
+    def cells(self) -> int:
+        return self._dense.size
+
     def dense(self) -> Floats:
         return self._dense
+
+    def dense_columns(self, columns: Integers) -> Floats:
+        return self._dense[:, columns]
 
     def scaled_dense(self, factors: Floats, dtype: type = float) -> Floats:
         """Return the dense columns with each row multiplied by its factor."""
@@ -34,6 +47,37 @@ class Block:
     def transposed_times(self, values: Floats) -> Floats:
         head: Floats = self._dense.T.dot(values)
         return head if self.sparse is None else np.concatenate([head, self.sparse.T @ values])
+
+    def normal_times(self, weights: Any, vector: Floats) -> Floats:
+        """Return `X' W X vector`."""
+        matrix = self.sparse
+        if matrix is None or vector.ndim > 1 or matrix.nnz < 3 * COMPILE_FROM:
+            return self.transposed_times((self.times(vector).T * weights).T)
+        from priorfit.design.kernels import normal_product
+
+        split, product = self._dense.shape[1], np.zeros(len(vector))
+        eta = self._dense @ vector[:split]
+        normal_product(matrix.indptr, matrix.indices, matrix.data, weights, vector[split:].copy(), eta, product[split:])
+        product[:split] = eta @ self._dense
+        return product
+
+    def squares(self, weights: Any) -> Floats:
+        """Return the diagonal of `X' W X`, for one column of weights or several."""
+        head: Floats = np.square(self._dense).T @ weights
+        if (matrix := self.sparse) is None:
+            return head
+        squared = type(matrix)((np.square(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        return np.concatenate([head, squared.T @ weights])
+
+    def noise(self, weights: Any, generator: np.random.Generator, count: int) -> Floats:
+        """Return `count` columns of Normal noise whose covariance is `X' W X`."""
+        return self.transposed_times(generator.standard_normal((len(self), count)) * np.sqrt(weights)[:, None])
+
+    def as_least_squares(self, weights: Any) -> tuple[Sparse, Floats]:
+        """Return a sparse Z and a weight for each of its rows, such that `Z' W Z` is this block's curvature."""
+        from scipy import sparse
+
+        return sparse.csr_array(self.matrix()), weights
 
     def matrix(self) -> Floats | Sparse:
         """Return all the columns as one matrix, which is sparse if any column is."""
@@ -65,6 +109,18 @@ class BorrowedBlock(Block):
 
     def dense(self) -> Floats:
         return with_intercept(self._dense, self._centre)
+
+    def dense_columns(self, columns: Integers) -> Floats:
+        chosen = (
+            self._dense.take(columns - 1, axis=1) if self._dense.flags.c_contiguous else self._dense[:, columns - 1]
+        )
+        chosen -= self._centre[columns - 1]
+        chosen[:, columns == 0] = 1
+        return chosen
+
+    def squares(self, weights: Any) -> Floats:
+        parts = slices(len(self), 1 + 200_000 // len(self._centre))
+        return np.asarray(sum(Block(with_intercept(self._dense[k], self._centre)).squares(weights[k]) for k in parts))
 
     def scaled_dense(self, factors: Floats, dtype: type = float) -> Floats:
         scaled = with_intercept(self._dense, self._centre, dtype)

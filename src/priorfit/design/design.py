@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import EPSILON, Array, Floats, Integers, Sparse
-from priorfit.design.accumulator import Shape
+from priorfit.design.accumulator import GramAccumulator, Shape
 from priorfit.design.block import Block, BorrowedBlock, with_intercept
 
 _ONES = np.ones(0)
@@ -16,6 +16,7 @@ _ONES = np.ones(0)
 
 class Design(ABC):
     shape: Shape
+    borrows = False  # whether a block is a view of the data, and so costs no memory
 
     @abstractmethod
     def block(self, rows: slice, sparse: Sparse | None) -> Block:
@@ -28,6 +29,33 @@ class Design(ABC):
     @abstractmethod
     def take(self, rows: slice | Integers) -> "Design": ...
 
+    def select(self, columns: Integers) -> "Design":
+        """Return the design of some columns, given in increasing order."""
+        return SelectedDesign(self, columns)
+
+    def accumulator(self, rough: bool = False) -> GramAccumulator:
+        return GramAccumulator(self.shape, rough)
+
+
+class SelectedDesign(Design):
+    def __init__(self, inner: Design, columns: Integers) -> None:
+        self._inner, self._columns, whole = inner, columns, inner.shape
+        dense, square = np.searchsorted(columns, [whole.dense, whole.square]).tolist()
+        sparse, levels = len(columns) - dense, len(columns) - square
+        # The columns that a fit chooses tend to be the fuller ones.
+        entries = whole.entries * (sparse / max(whole.sparse, 1)) ** 0.25
+        self.shape = Shape(whole.rows, dense, sparse, levels if levels >= 100 else 0, min(entries, sparse))
+
+    def block(self, rows: slice, sparse: Sparse | None) -> Block:
+        return Block(self._inner.block(rows, None).dense_columns(self._columns[: self.shape.dense]), sparse)
+
+    def sparse_part(self, rows: slice) -> Sparse | None:
+        whole = self._inner.sparse_part(rows) if self.shape.sparse else None
+        return None if whole is None else whole[:, self._columns[self.shape.dense :] - self._inner.shape.dense]
+
+    def take(self, rows: slice | Integers) -> "SelectedDesign":
+        return SelectedDesign(self._inner.take(rows), self._columns)
+
 
 class MatrixDesign(Design):
     """An array's columns: after an intercept if there is a `centre`, and only the rows in `kept` if it is given."""
@@ -35,7 +63,8 @@ class MatrixDesign(Design):
     def __init__(self, matrix: Array, centre: Floats | None, kept: Integers | None = None) -> None:
         self._matrix, self._centre, self._kept = matrix, centre, kept
         self.shape = Shape(len(matrix if kept is None else kept), matrix.shape[1] + (centre is not None))
-        self._can_borrow = matrix.size > 20_000 and self._suits_blas()
+        self._can_borrow = matrix.size > 100_000 and self._suits_blas()
+        self.borrows = self._can_borrow and kept is None
 
     def _suits_blas(self) -> bool:
         matrix = self._matrix

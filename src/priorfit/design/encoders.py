@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Floats, Integers
+from priorfit.arrays import Floats, Integers, is_sparse
 from priorfit.data.columns import Column, as_numbers, missing_rows
 from priorfit.data.frames import as_frame, is_frame
 from priorfit.data.matrices import as_matrix, scan_matrix
@@ -58,12 +58,15 @@ class MatrixEncoder(Encoder):
     def columns(self) -> Sequence[str]:  # type: ignore[override]
         return [f"x{column}" for column in range(self.width)]
 
-    def encode(self, data: Any) -> Encoded:
+    def as_array(self, data: Any) -> Floats:
         if is_frame(data):
             frame = as_frame(data)
             names = self.columns if "x0" in frame or len(frame.names) != self.width else frame.names
             data = np.column_stack([as_numbers(frame[name], name) for name in names])
-        matrix = as_matrix(data, self.width)
+        return as_matrix(data.toarray() if is_sparse(data) else data, self.width)
+
+    def encode(self, data: Any) -> Encoded:
+        matrix = self.as_array(data)
         kept = rows_kept([scan_matrix(matrix).missing])
         return Encoded(MatrixDesign(matrix, self.centre, kept), kept, len(matrix))
 

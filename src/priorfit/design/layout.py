@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,15 +28,22 @@ class Layout:
         width: int,
         has_intercept: bool,
         names: Callable[[], Sequence[str]],
-        terms: Mapping[str, range] | None = None,
+        terms: Mapping[str, Any] | None = None,
         batches: Mapping[str, Batch] | None = None,
+        repeats: int = 1,
     ) -> None:
+        """`terms` holds each term's positions. `repeats` counts the classes that each have all the columns."""
         self.width, self.has_intercept, self._names = width, has_intercept, names
-        self.terms, self.batches = terms or {}, batches or {}
+        self.terms, self.batches, self.repeats = terms or {}, batches or {}, repeats
+
+    @cached_property
+    def names_with_unreported(self) -> tuple[str, ...]:
+        """A multinomial model's first class has coefficients that a prior sees. Their positions follow the others."""
+        return tuple(self._names())
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._names())
+        return self.names_with_unreported[: self.width]
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -59,6 +66,7 @@ class Basis:
     expansion: Expansion | None = None
     order: Integers | None = None  # the reported position of each working column
     whitening: Floats | None = None
+    base_columns: Integers | None = None  # with several predictors a row, the column that each coefficient multiplies
 
     def whitened(self, whitening: Floats) -> "Basis":
         return replace(self, whitening=whitening)
@@ -67,7 +75,11 @@ class Basis:
         return values if self.order is None else values[self.order]
 
     def in_reported_order(self, values: Floats) -> Floats:
-        return values if self.order is None else values[np.argsort(self.order)]
+        return values if self.order is None else values[self._inverse_order]
+
+    @cached_property
+    def _inverse_order(self) -> Integers:
+        return np.argsort(self.order)  # type: ignore[arg-type]
 
     def unwhitened(self, coef: Floats) -> Floats:
         if self.whitening is None:

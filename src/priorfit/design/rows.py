@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from priorfit.arrays import Floats, Sparse
+from priorfit.arrays import Floats, Integers, Sparse
 from priorfit.data.observations import Observations
 from priorfit.data.threads import map_items, map_runs, own_cores, slices
-from priorfit.design.accumulator import GramAccumulator, Shape
 from priorfit.design.block import Block
 from priorfit.design.design import Design, WhitenedDesign
 from priorfit.design.gram import Gram
@@ -29,38 +28,50 @@ class Chunk(NamedTuple):
 
     def predictor(self, coef: Floats) -> Floats:
         eta = self.x.times(coef)
-        if self.observed.offset is not None:
-            eta += self.observed.offset
+        if (offset := self.observed.offset) is not None:
+            eta += offset if offset.ndim == eta.ndim else offset[:, None]
         return eta
 
 
-def block_slices(shape: Shape) -> list[slice]:
+def block_slices(design: Design) -> list[slice]:
     """Cut a design into blocks that stay in cache, yet are long enough to make `X' W X` efficient."""
+    shape = design.shape
     size = min(max(_CELLS_IN_CACHE // max(shape.dense, 1), min(2 * shape.dense, 2048)), 32_768)
-    return [slice(0, shape.rows)] if shape.rows <= size else slices(shape.rows, size)
+    if not design.borrows:
+        size = min(size, max(32, 10 * _CELLS_IN_CACHE * shape.predictors // max(shape.dense, 1)))
+    if shape.entries:  # each block also pays once for every column
+        size = min(size, int(max(1_000_000, 8 * shape.sparse) * shape.predictors / shape.entries) + 1)
+    if shape.rows <= size:
+        return [slice(0, shape.rows)]
+    pairs = -(-shape.rows // (2 * size))
+    return slices(shape.rows, -(-shape.rows // (2 * pairs)))
 
 
 class Rows:
     """Rows in memory. A small design is built once and kept; a large one is built block by block in each pass."""
 
-    def __init__(self, design: Design, observed: Observations) -> None:
+    def __init__(self, design: Design, observed: Observations, keep: bool = False) -> None:
+        """`keep` holds the blocks of a large design too."""
         self.design, self.observed, self.shape = design, observed, design.shape
         self.is_small = self.shape.rows * (self.shape.dense + self.shape.entries) <= _SMALL_CELLS
-        self._snapshot: list[Chunk] | None = None
+        self.memo: dict[str, Any] = {}  # what solvers have worked out from the columns alone
+        self._chunks: list[Chunk] = []
         self._parts: list[tuple[slice, Sparse | None, Observations]] = []
         if self.is_small:
             whole = slice(0, self.shape.rows)
             copied = observed.mapped(np.ndarray.copy)
-            self._snapshot = [Chunk(design.block(whole, design.sparse_part(whole)), copied, whole)]
-        else:
-            parts = block_slices(self.shape)
-            sparse = map_items(design.sparse_part, parts) if self.shape.sparse else [None] * len(parts)
-            self._parts = [(rows, part, observed.take(rows)) for rows, part in zip(parts, sparse, strict=True)]
+            self._chunks = [Chunk(design.block(whole, design.sparse_part(whole)), copied, whole)]
+            return
+        parts = block_slices(design)
+        sparse = map_items(design.sparse_part, parts) if self.shape.sparse else [None] * len(parts)
+        self._parts = [(rows, part, observed.take(rows)) for rows, part in zip(parts, sparse, strict=True)]
+        if keep:
+            self._chunks = self.each(lambda chunk: chunk)
 
     def map(self, function: Callable[[Iterable[Chunk]], R]) -> list[R]:
         """Call `function` on runs of consecutive chunks that cover the rows, and return its results in order."""
-        if self._snapshot:
-            return [function(self._snapshot)]
+        if self._chunks:
+            return [function(self._chunks)] if self.is_small else map_runs(function, self._chunks)
 
         def on_run(run: Sequence[tuple[slice, Sparse | None, Observations]]) -> R:
             return function(Chunk(self.design.block(rows, sparse), observed, rows) for rows, sparse, observed in run)
@@ -73,11 +84,11 @@ class Rows:
     def sum(self, function: Callable[[Chunk], Any]) -> Any:
         return reduce(add, self.map(lambda chunks: reduce(add, map(function, chunks))))
 
-    def gram(self, weights: Callable[[Chunk], Floats]) -> Gram:
+    def gram(self, weights: Callable[[Chunk], Any]) -> Gram:
         """Return `X' W X`."""
 
         def on_run(chunks: Iterable[Chunk]) -> Gram:
-            total = GramAccumulator(self.shape)
+            total = self.design.accumulator()
             for chunk in chunks:
                 total.add(chunk.x, weights(chunk))
             return total.result()
@@ -89,11 +100,11 @@ class Rows:
         return own_cores() if len(self._parts) > 1 and self.shape.square < 2000 else nullcontext()
 
     def response(self) -> Observations:
-        return self._snapshot[0].observed if self._snapshot else self.observed
+        return self._chunks[0].observed if self.is_small else self.observed
 
     def reread(self) -> "Rows":
         """Return the rows as the user's arrays hold them now."""
-        return Rows(self.design, self.observed) if self._snapshot else self
+        return Rows(self.design, self.observed) if self.is_small else self
 
     def thinned(self, step: int) -> "Rows":
         """Return every `step`th row, weighted to stand for them all."""
@@ -101,6 +112,20 @@ class Rows:
         observed = self.observed.take(rows)
         weight = observed.weighted(np.full(len(observed.y), float(step)))
         return Rows(self.design.take(rows), observed._replace(y=observed.y.copy(), weight=weight))
+
+    def select(self, columns: Integers, coef: Floats | None = None) -> "Rows":
+        """Return some columns, in increasing order. The others, held at `coef`, become part of the offset."""
+        observed, design = self.response(), self.design.select(columns)
+        if coef is not None and np.count_nonzero(coef) > np.count_nonzero(coef[columns]):
+            held = coef.copy()
+            held[columns] = 0
+            observed = observed._replace(offset=np.concatenate(self.each(lambda chunk: chunk.predictor(held))))
+        cells = design.shape.rows * design.shape.dense
+        return Rows(design, observed, keep=cells <= max(10_000_000, self.shape.rows * self.shape.dense / 5))
+
+    @cached_property
+    def mean_weight(self) -> float:
+        return 1.0 if self.observed.weight is None else float(self.observed.weight.mean())
 
     def whitened(self, whitening: Floats) -> "Rows":
         return Rows(WhitenedDesign(self.design, whitening), self.observed)

@@ -14,12 +14,12 @@ _NUDGE = 1e-3
 
 def improper_columns(model: Model) -> list[str]:
     """Name the columns whose prior is flat. Two evidences compare only if these are the same, in the same units."""
-    is_proper = np.zeros(model.layout.width, dtype=bool)
+    is_proper = np.zeros(model.mode.basis.width, dtype=bool)
     for group in model.groups:
         prior = group.prior
         is_flat = isinstance(prior, Flat) and prior.upper - prior.lower == math.inf
         is_proper[group.positions] = not (is_flat or isinstance(prior, Jeffreys))
-    return [model.layout.names[position] for position in np.flatnonzero(~is_proper)]
+    return [model.layout.names_with_unreported[position] for position in np.flatnonzero(~is_proper)]
 
 
 def log_evidence(model: Model) -> float:

@@ -70,7 +70,8 @@ def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
         new, coef = read_new_rows(model, data, given), model.mode.basis.unwhitened(model.mode.coef)
 
     def mean(chunk: Chunk) -> Floats:
-        means = model.family.link.mean(chunk.predictor(coef))
+        means = model.family.mean(chunk.predictor(coef))
         return means if chunk.observed.exposure is None else means * chunk.observed.exposure
 
-    return new.spread_out(new.rows.each(mean) if new.rows else [])
+    nothing = np.empty((0, *np.shape(getattr(model.family, "classes", 0))[:1]))
+    return new.spread_out(new.rows.each(mean) if new.rows else [nothing])

@@ -9,8 +9,8 @@ from priorfit.design.layout import Basis, Layout
 from priorfit.design.predictors import Rounding
 from priorfit.design.rows import Rows
 from priorfit.errors import NoEstimateError
+from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model
-from priorfit.objective.loss import Loss
 from priorfit.objective.penalty import Penalty
 from priorfit.solver.mode import find_mode
 from priorfit.solver.problem import Problem
@@ -39,10 +39,17 @@ def null_deviance(model: Model) -> float:
     """Return the deviance of the intercept alone (or of nothing, if there is no intercept), with the same offset."""
     observed = model.rows().response()
     rows = Rows(MatrixDesign(np.empty((len(observed.y), 0)), np.empty(0)), observed)
-    if not model.layout.has_intercept:
-        return 2 * Loss(rows, model.family).value(np.zeros(1))
+    family, problem = model.family, model.training.problem
+    if not (problem.base or problem).layout.has_intercept:
+        eta = np.zeros((len(observed.y), model.layout.repeats) if family.has_classes else len(observed.y))
+        eta = eta if observed.offset is None else eta + observed.offset
+        return 2 * observed.total(family.terms(observed, eta, Curvature.NONE)[0])
     problem = Problem(rows, Basis(1), Layout(1, True, lambda: ["Intercept"]), Rounding(0, np.zeros(1), False), "")
+    if family.has_classes:
+        from priorfit.model.classes import stacked
+
+        problem = stacked(problem, family, [], None)[0]
     try:
-        return find_mode(problem, model.family, Penalty(1), None).deviance
+        return find_mode(problem, family, Penalty(problem.basis.width), None).deviance
     except NoEstimateError:  # a response that is all zero, which the intercept fits in the limit
         return 0.0

@@ -53,6 +53,10 @@ class Binomial(Family):
     def is_canonical(self) -> bool:
         return self.link.name == "logit"
 
+    @property
+    def is_convex(self) -> bool:
+        return self.link.name != "cauchit" and not self.link.has_units
+
     def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
         loss, slope, bend = self.link.binary_terms(rows.y, eta, curvature)
         if rows.trials is not None or self.dispersion_name:
@@ -114,6 +118,10 @@ class Poisson(PositiveMean):
     def is_canonical(self) -> bool:
         return self.link.name == "log"
 
+    @property
+    def is_convex(self) -> bool:
+        return self.link.name in ("log", "identity", "sqrt")
+
     def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
         return _poisson_terms(y, log_mean, curvature)
 
@@ -140,6 +148,10 @@ class NegativeBinomial(Poisson):
     @property
     def is_canonical(self) -> bool:
         return self.theta == math.inf and super().is_canonical
+
+    @property
+    def is_convex(self) -> bool:
+        return self.link.name == "log"
 
     def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
         if self.theta == math.inf:
@@ -172,6 +184,10 @@ class Tweedie(PositiveMean):
     def __post_init__(self) -> None:
         if not 1 <= self.power < math.inf:
             raise InputError(f"The tweedie power must be at least 1, not {self.power:g}.")
+
+    @property
+    def is_convex(self) -> bool:
+        return self.link.name == "log" and self.power <= 2
 
     def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
         power = self.power

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Family(ABC):
     dispersion_name: ClassVar[str | None] = None  # None where the dispersion is 1 by definition
     shape_name: ClassVar[str | None] = None  # a field that `known` may set
     is_binary: ClassVar[bool] = False
+    has_classes: ClassVar[bool] = False  # whether the response is one of several, and eta has a last axis of predictors
 
     @property
     def is_canonical(self) -> bool:
@@ -40,6 +41,22 @@ class Family(ABC):
     def is_quadratic(self) -> bool:
         """Whether the curvature is the same everywhere."""
         return False
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether the observed curvature is known never to be negative."""
+        return self.is_canonical
+
+    @property
+    def information_parts(self) -> int:
+        return 1
+
+    def information(self, rows: Observations, eta: Floats, part: int) -> Any:
+        """Return one of the terms that add up to each row's unweighted expected curvature."""
+        return self.terms(rows, eta, Curvature.EXPECTED)[2]
+
+    def mean(self, eta: Floats) -> Floats:
+        return self.link.mean(eta)
 
     @abstractmethod
     def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:

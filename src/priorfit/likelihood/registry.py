@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from priorfit.errors import InputError, look_up, unknown_name
-from priorfit.likelihood import families
+from priorfit.likelihood import classes, families
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import LINKS
 
@@ -22,6 +22,8 @@ FAMILIES: dict[str, type[Family]] = {
         families.Tweedie,
         families.QuasiPoisson,
         families.QuasiBinomial,
+        classes.Multinomial,
+        classes.Ordinal,
     )
 }
 

@@ -14,8 +14,8 @@ from priorfit.model.training import Description, Training
 from priorfit.objective.assignment import Group
 from priorfit.objective.loss import Loss
 from priorfit.objective.scales import LearnedScale
-from priorfit.solver.cholesky import Cholesky
 from priorfit.solver.estimation import estimate
+from priorfit.solver.factor import Factor
 from priorfit.solver.mode import Mode
 from priorfit.solver.refinement import reported_mode
 
@@ -55,14 +55,14 @@ class Model:
         return reported_mode(self.mode)
 
     @cached_property
-    def factor(self) -> Cholesky:
+    def factor(self) -> Factor:
         if self.mode.nearby_factor is None:
             self.rows()
         return self.mode.factor
 
     @property
     def edf(self) -> float:
-        if not self.mode.penalty.is_flat:
+        if self.mode.penalty.diagonal() is not None or self.mode.penalty.joint is not None:
             self.factor  # noqa: B018  (checks the rows)
         return self.mode.edf
 

@@ -15,7 +15,8 @@ from priorfit.priors import Flat, Prior
 class PriorsInForce(Mapping[str, Prior]):
     def __init__(self, groups: Sequence[Group], layout: Layout) -> None:
         self._groups, self._layout = groups, layout
-        self._group, self._index = np.full(layout.width, -1), np.zeros(layout.width, dtype=int)
+        size = max([layout.width, *(group.positions.max() + 1 for group in groups)])
+        self._group, self._index = np.full(size, -1), np.zeros(size, dtype=int)
         for number, group in enumerate(groups):
             self._group[group.positions], self._index[group.positions] = number, np.arange(len(group.positions))
 

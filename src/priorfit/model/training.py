@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Integers
-from priorfit.data.columns import Column, Factor, as_column, missing_rows, require
+from priorfit.arrays import Integers, is_sparse
+from priorfit.data.columns import Column, Factor, as_column, as_factor, missing_rows, require
 from priorfit.data.frames import Frame, as_frame, is_frame, refuse_misaligned
 from priorfit.data.selection import missing_note, rows_kept
 from priorfit.design.encoders import Encoder
@@ -94,7 +94,13 @@ def prepare(
         if not len(kept):
             raise InputError(f"No rows are left. {' '.join(notes)}")
 
-    y, event = inputs.read_response(_response(source, kept), name, family, kept)
+    if family.has_classes:
+        from priorfit.model.classes import read_classes
+
+        y, family, class_notes = read_classes(_response(source, kept), name, family, options)
+        likelihood, event, notes = likelihood._replace(family=family), None, notes + class_notes
+    else:
+        y, event = inputs.read_response(_response(source, kept), name, family, kept)
     observed = inputs.observations(y, name, options, family, kept)
     layout = predictors.select(kept, observed.copies)
     if not layout.width:
@@ -102,14 +108,17 @@ def prepare(
     groups = assign_priors(prior, layout)
     built = predictors.build(free_columns(groups, layout.width))
     problem = Problem(Rows(built.design, observed), built.basis, layout, built.rounding, name)
+    encoder = built.encoder
+    if family.has_classes:
+        from priorfit.model.classes import stacked
+
+        problem, groups, encoder = stacked(problem, family, groups, encoder)
     n = len(y) if observed.copies is None else float(observed.copies.sum())
     description = Description(
         source.formula, name, None if "trials" in given else event, named, predictors.base_levels()
     )
     notes = [*(frame.notes if frame else ()), *notes, *predictors.notes()]
-    return Training(
-        problem, likelihood, groups, n, built.encoder, description, Origin(frame, predictors.length, kept), notes
-    )
+    return Training(problem, likelihood, groups, n, encoder, description, Origin(frame, predictors.length, kept), notes)
 
 
 def _from_formula(formula: str, data: Any, intercept: bool, options: list[str]) -> _Source:
@@ -147,6 +156,10 @@ def _from_xy(x: Any, y: Any, intercept: bool, options: list[str]) -> _Source:
 
         frame = as_frame(x)
         predictors = TermPredictors(MainEffects(tuple(n for n in frame.names if n not in options), intercept), frame)
+    elif is_sparse(x):
+        from priorfit.design.sparse_predictors import SparsePredictors
+
+        frame, predictors = None, SparsePredictors(x, intercept)
     else:
         frame, predictors = None, MatrixPredictors(x, intercept)
     name = label if isinstance(label := getattr(y, "name", None), str) and label else "y"
@@ -161,6 +174,10 @@ def _response(source: _Source, kept: Integers | None) -> Column:
 
     value = Evaluator(columns, {})(source.response_expression)
     column = as_column(value.values if isinstance(value, Categorical) else value, source.response)
+    if isinstance(value, Categorical) and value.levels is not None:
+        given = as_factor(column, source.response)
+        column = Factor(given.recoded(value.levels).codes, tuple(value.levels), ordered=True)
+        require(column.codes >= 0, source.response, given, "be one of its levels", rows=kept)
     if not isinstance(column, Factor):
         require(np.isfinite(column), source.response, column, "be finite", rows=kept)
     return column

@@ -89,8 +89,8 @@ def _checked(prior: Any) -> Prior | str:
         raise InputError("Jeffreys' prior applies to the whole model. Give it alone, as prior=pf.Jeffreys().")
     if not isinstance(prior, Flat | Normal | Laplace | ElasticNet | StudentT | MultivariateNormal):
         raise InputError(
-            "A coefficient's prior must be Normal, Laplace, their product, StudentT, Cauchy, MultivariateNormal or Flat, "
-            f"not {prior!r}. To keep a coefficient positive, give one of those lower=0."
+            "A coefficient's prior must be Normal, Laplace, their product, StudentT, Cauchy, MultivariateNormal or "
+            f"Flat, not {prior!r}. To keep a coefficient positive, give one of those lower=0."
         )
     return prior
 

@@ -1,13 +1,13 @@
 """Half the deviance as a function of the coefficients. Value, gradient and curvature come from one pass."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, NamedTuple
 
 from priorfit.arrays import Floats
-from priorfit.design.accumulator import GramAccumulator
 from priorfit.design.gram import Gram
+from priorfit.design.operator import Operator
 from priorfit.design.rows import Chunk, Rows
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
@@ -18,17 +18,29 @@ class Local(NamedTuple):
 
     value: float
     gradient: Floats
-    gram: Gram | None
+    gram: Any  # a Gram, an Operator if the loss is implicit, or None
 
     def __add__(self, other: Any) -> "Local":
         return Local(self.value + other.value, self.gradient + other.gradient, self.gram and self.gram + other.gram)
 
 
 class Loss:
-    def __init__(self, rows: Rows, family: Family) -> None:
+    has_exact_curvature = True
+
+    def __init__(self, rows: Rows, family: Family, is_implicit: bool | None = None) -> None:
+        """An implicit loss gives its curvature as products with the rows, which is the default for wide ones."""
         self.rows, self.family = rows, family
+        self.is_implicit = rows.shape.is_wide if is_implicit is None else is_implicit
         self.witness: tuple[Floats, Local] | None = None  # the last point at which the rows were read
-        self._constant_gram: Gram | None = None
+        self._constant_gram: Any = None
+
+    @cached_property
+    def explicit(self) -> "Loss":
+        return Loss(self.rows, self.family, False) if self.is_implicit else self
+
+    def slope(self, coef: Floats) -> Local:
+        """Return the value and the gradient, from the rows."""
+        return self._read(coef, Curvature.NONE, False)
 
     def at(self, coef: Floats, curvature: Curvature, rough: bool = False) -> Local:
         if not self.family.is_quadratic:
@@ -37,26 +49,28 @@ class Loss:
             local = self._read(coef, Curvature.OBSERVED, False)
             self._constant_gram = local.gram
             return local
-        local = self._extrapolate(coef, self._constant_gram) or self._read(coef, Curvature.NONE, False)
+        local = self._extrapolate(coef, self._constant_gram) or self.slope(coef)
         return local if curvature is Curvature.NONE else local._replace(gram=self._constant_gram)
 
     def _extrapolate(self, coef: Floats, gram: Gram) -> Local | None:
         """Evaluate a quadratic loss without reading the rows, unless too many digits would cancel."""
-        if self.witness is None or self.rows.is_small:
+        if self.witness is None or self.rows.is_small or self.is_implicit:
             return None
         anchor, local = self.witness
         move = coef - anchor
+        if not move.any():
+            return Local(local.value, local.gradient, None)
         change = gram @ move
         value = local.value + float((local.gradient + 0.5 * change) @ move)
         return Local(value, local.gradient + change, None) if gram.diagonal() @ move**2 < 1e4 * value else None
 
     def _read(self, coef: Floats, curvature: Curvature, rough: bool) -> Local:
-        family, shape = self.family, self.rows.shape
+        family, rows, is_stored = self.family, self.rows, curvature is not Curvature.NONE and not self.is_implicit
 
         def on_run(chunks: Iterable[Chunk]) -> Local:
             value: float = 0.0
             gradient: Any = None
-            gram = None if curvature is Curvature.NONE else GramAccumulator(shape, rough)
+            gram, weights = rows.design.accumulator(rough) if is_stored else None, {}
             for chunk in chunks:
                 observed = chunk.observed
                 loss, slope, bend = family.terms(observed, chunk.predictor(coef), curvature)
@@ -65,7 +79,9 @@ class Loss:
                 gradient = part if gradient is None else gradient + part
                 if gram is not None and bend is not None:
                     gram.add(chunk.x, observed.weighted(bend))
-            return Local(value, gradient, None if gram is None else gram.result())
+                elif bend is not None:
+                    weights[chunk.positions.start] = observed.weighted(bend)
+            return Local(value, gradient, Operator.of(rows, weights) if weights else gram and gram.result())
 
         local = reduce(add, self.rows.map(on_run))
         self.witness = coef, local

@@ -19,14 +19,33 @@ class Corners(NamedTuple):
     def value(self, coef: Floats) -> Any:
         return np.abs(coef - self.centre) @ self.rate
 
+    def rise(self, start: Floats, end: Floats) -> float:
+        """Return the change in value, without the rounding of two large sums."""
+        before, after = start - self.centre, end - self.centre
+        return float(
+            self.rate @ np.where(before * after > 0, np.sign(before) * (end - start), abs(after) - abs(before))
+        )
+
+    def can_pin(self) -> Mask:
+        return (self.rate > 0) | (self.lower > -np.inf) | (self.upper < np.inf)
+
     def pinned(self, coef: Floats) -> Mask:
-        return ((coef == self.centre) & (self.rate > 0)) | (coef == self.lower) | (coef == self.upper)
+        return np.asarray(((coef == self.centre) & (self.rate > 0)) | (coef == self.lower) | (coef == self.upper))
 
     def descent(self, coef: Floats, gradient: Floats) -> Floats:
         """Return minus the smallest subgradient, given the rest of the objective's gradient. It is 0 at a mode."""
-        up = np.where(coef >= self.centre, -self.rate, self.rate) - gradient
-        down = np.where(coef > self.centre, -self.rate, self.rate) - gradient
-        return np.maximum(up, 0) * (coef < self.upper) + np.minimum(down, 0) * (coef > self.lower)
+        up, down = self._falls(coef, gradient)
+        return np.maximum(up, 0) - np.maximum(down, 0)
+
+    def excess(self, coef: Floats, gradient: Floats) -> Floats:
+        """Return the steepest fall along each coefficient, which is negative where a corner holds it."""
+        return np.maximum(*self._falls(coef, gradient))
+
+    def _falls(self, coef: Floats, gradient: Floats) -> tuple[Floats, Floats]:
+        up = -np.copysign(self.rate, coef - self.centre + 0.0) - gradient
+        down = gradient - np.copysign(self.rate, self.centre - coef + 0.0)
+        up[coef >= self.upper], down[coef <= self.lower] = -np.inf, -np.inf
+        return up, down
 
     def take(self, columns: Integers | slice) -> "Corners":
         return Corners(*(part[columns] for part in self))
@@ -44,19 +63,19 @@ class Tails(NamedTuple):
 
     def pull(self, coef: Floats) -> Floats:
         """Return the precision of the Normal prior that has the same gradient here."""
-        return self.weight / (self.reach**2 + (coef - self.centre) ** 2)
+        return np.asarray(self.weight / (self.reach**2 + (coef - self.centre) ** 2))
 
     def bend(self, coef: Floats, convex: bool) -> Floats:
         """Return the second derivative, or a positive stand-in where it is not clearly positive."""
         square = ((coef - self.centre) / self.reach) ** 2
-        return self.pull(coef) * np.maximum((1 - square) / (1 + square), 0.05 if convex else -1)
+        return np.asarray(self.pull(coef) * np.maximum((1 - square) / (1 + square), 0.05 if convex else -1))
 
 
 @dataclass(frozen=True, slots=True)
 class Penalty:
     """`(|tightness * (b - centre)|^2 + |joint @ b[:m] - target|^2) / 2`, plus any corners and tails.
 
-    Jeffreys' prior depends on the rows, so only its weight is here: `objective.jeffreys` has its value.
+    Jeffreys' prior depends on the rows, so only its weight is here: `solver.jeffreys` has its value.
     """
 
     width: int
@@ -76,17 +95,22 @@ class Penalty:
     def is_flat(self) -> bool:
         return self.tightness is None and self.joint is None and self.is_normal
 
-    def flat_columns(self, coef: Floats | None = None) -> Mask:
-        """Mark the columns that only the data hold in place. One with a bound counts only if `coef` is off it."""
+    def flat_columns(self) -> Mask:
+        """Mark the columns that only the data, and perhaps a bound, hold in place."""
         flat = np.ones(self.width, dtype=bool) if self.tightness is None else self.tightness == 0
         if self.joint is not None:
             flat[: self.joint.shape[1]] &= ~self.joint.any(axis=0)
         if self.tails is not None:
             flat &= self.tails.weight == 0
+        if self.corners is not None:
+            flat &= self.corners.rate == 0
+        return flat
+
+    def unrestrained(self, coef: Floats, step: Floats) -> Mask:
+        """Mark the columns that nothing stops from following a step for ever."""
+        flat = self.flat_columns() & (not self.jeffreys)
         if (corners := self.corners) is not None:
-            is_open = np.isinf(corners.lower), np.isinf(corners.upper)
-            flat &= corners.rate == 0
-            flat &= is_open[0] & is_open[1] if coef is None else (is_open[0] | is_open[1]) & ~corners.pinned(coef)
+            flat &= np.isinf(np.where(step > 0, corners.upper, corners.lower)) & ~corners.pinned(coef)
         return flat
 
     def times(self, dispersion: float) -> "Penalty":

@@ -61,9 +61,9 @@ def scales_to_learn(groups: Sequence[Group], layout: Layout, basis: Basis, units
             continue
         columns = working[group.positions]
         if request.standardize:
-            own, size = standard[columns], max(float(np.hypot.reduce(sizes[columns])), 1.0)
+            own, size = standard[columns], max(float(np.hypot.reduce(sizes[columns])) / layout.repeats**0.5, 1.0)
         else:
-            own, size = np.ones(len(columns)), float(np.hypot.reduce(deviations[columns])) or 1.0
+            own, size = np.ones(len(columns)), float(np.hypot.reduce(deviations[columns])) / layout.repeats**0.5 or 1.0
         natural = units.response / size
         hyperprior = request.hyperprior or Gamma(1, 1 / (WEAK_SCALE * natural))
         label = group.label if group.label != "*" else "numeric columns" if request.standardize else "columns"

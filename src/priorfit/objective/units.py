@@ -1,6 +1,6 @@
 """The natural size of a coefficient, `sy / sx`, from which priors that adapt to the data take their scale."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ class Units(NamedTuple):
 
 
 def measure_units(rows: Rows, family: Family, rounding: Rounding) -> Units:
+    design: Any = rows.design
+    if family.has_classes:
+        base, columns = _measured(Rows(design.base, rows.observed), family, rounding), design.stack.column
+        moments = Moments(base.moments.total, *(part[columns] for part in base.moments[1:]))
+        return Units(base.response, base.columns[columns], base.constant[columns], moments)
+    return _measured(rows, family, rounding)
+
+
+def _measured(rows: Rows, family: Family, rounding: Rounding) -> Units:
     moments = column_moments(rows)
     constant = moments.is_constant(rounding.offsets, rounding.relative)
     level = np.abs(moments.mean)

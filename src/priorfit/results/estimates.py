@@ -44,6 +44,11 @@ class Estimates:
         return self._model.family.link.name
 
     @property
+    def classes(self) -> tuple[Any, ...]:
+        """The classes of a multinomial or ordinal response, in the order of `predict`'s columns."""
+        return getattr(self._model.family, "classes", ())
+
+    @property
     def params(self) -> pd.Series:
         """The mode."""
         return labelled_series(self._model.coefficients, self._model.layout.names, "estimate")

@@ -8,9 +8,10 @@ from scipy.linalg import blas, lapack
 from priorfit.arrays import Floats
 from priorfit.data.threads import slices
 from priorfit.design.gram import Gram, as_dense
+from priorfit.solver.factor import Factor
 
 
-class Cholesky:
+class Cholesky(Factor):
     """If the matrix is not positive definite, `is_exact` is false, and a ridge has been added to make it so."""
 
     __slots__ = ("_diagonal", "_factor", "_levels", "_reduced", "_schur", "is_exact")
@@ -39,7 +40,8 @@ class Cholesky:
         return smallest if smallest > 0 else 0.0
 
     def solve(self, right: Floats) -> Floats:
-        """Solve for a vector, or for each column of a matrix."""
+        if not right.size:
+            return right
         if self._reduced is None:
             return lapack.dpotrs(self._factor, right, 1)[0]  # type: ignore[no-any-return]
         head, tail = right[: len(self._factor)], right[len(self._factor) :]
@@ -51,7 +53,6 @@ class Cholesky:
         return float(2 * np.log(self._factor.diagonal()).sum() + np.log(self._levels).sum())
 
     def variances(self, combinations: Any) -> Floats:
-        """Return the diagonal of `C inverse C'` for a dense or sparse C, without the rest of that matrix."""
         size, result = len(self._factor), np.zeros(combinations.shape[0])
         for rows in slices(len(result), max(256, 2_000_000 // max(size, 1))):
             part = combinations[rows]

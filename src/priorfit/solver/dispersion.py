@@ -12,6 +12,7 @@ from priorfit.objective.penalty import Penalty
 from priorfit.solver.mode import Mode, find_mode
 from priorfit.solver.problem import Problem
 from priorfit.solver.roots import fixed_point
+from priorfit.solver.search import can_whiten
 from priorfit.solver.starts import average, plain_start
 
 # An exact fit stops sigma at a millionth of the response's spread.
@@ -33,7 +34,9 @@ def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float,
     # A prior at odds with the data has two fixed points: a good fit, and a poor one with a large dispersion.
     if best.mode.penalty.value(best.mode.coef) > best.dispersion and penalty.width < n and not best.is_exact_fit:
         other = _follow(problem, family, penalty, n, total, best.dispersion * 1e-6, best.mode)
-        if other.dispersion < 0.99 * best.dispersion and _evidence(other, n) > _evidence(best, n):
+        # Each coefficient that leaves a corner makes a small jump, and so near twins of a fixed point.
+        is_distinct = other.dispersion < (0.99 if penalty.corners is None else 0.5) * best.dispersion
+        if is_distinct and _evidence(other, n) > _evidence(best, n):
             return other
     return best
 
@@ -41,11 +44,13 @@ def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float,
 def _follow(
     problem: Problem, family: Family, penalty: Penalty, n: float, total: float, start: float, mode: Mode | None
 ) -> Dispersed:
-    floor = math.log(total * FLOOR)
+    # Only a stored curvature, with whitening, keeps its digits all the way down to the floor.
+    is_fragile = problem.rows.shape.width >= n and not can_whiten(problem, penalty)
+    floor, last = math.log(total * FLOOR ** (0.5 if is_fragile else 1)), start
 
     def update(log_dispersion: float) -> float:
-        nonlocal mode
-        mode = find_mode(problem, family, penalty, math.exp(max(log_dispersion, floor)), mode)
+        nonlocal mode, last
+        mode = find_mode(problem, family, penalty, last := math.exp(max(log_dispersion, floor)), mode)
         left, pearson = n - mode.edf, mode.loss.pearson(mode.coef)
         updated = math.log(pearson / left) if pearson > 0 and left > 0 else -math.inf
         # With nothing left of `n - edf`, each step down only repeats the last, on ever fewer digits.
@@ -53,10 +58,10 @@ def _follow(
         return -math.inf if has_collapsed else max(updated, floor - 1)
 
     found = fixed_point(update, math.log(start))
-    if found <= floor:
-        mode = find_mode(problem, family, penalty, math.exp(floor), mode)
+    if found <= floor and not is_fragile:
+        mode = find_mode(problem, family, penalty, last := math.exp(floor), mode)
     assert mode is not None
-    return Dispersed(mode, math.exp(max(found, floor)), found <= floor)
+    return Dispersed(mode, last, found <= floor)
 
 
 def _evidence(fit: Dispersed, n: float) -> float:
@@ -64,7 +69,7 @@ def _evidence(fit: Dispersed, n: float) -> float:
     mode = fit.mode
     whitening = 0.0 if mode.basis.whitening is None else np.log(np.abs(mode.basis.whitening.diagonal())).sum()
     misfit = (mode.deviance / 2 + mode.penalty.value(mode.coef)) / fit.dispersion
-    volume = (mode.penalty.width - n) * math.log(fit.dispersion) - mode.factor.log_determinant()
+    volume = (len(mode.free) - n) * math.log(fit.dispersion) - mode.factor.log_determinant()
     return float(volume / 2 + whitening - misfit)
 
 
@@ -79,5 +84,6 @@ def null_dispersion(problem: Problem, family: Family, n: float) -> float:
         return observed.total(family.pearson(observed, eta))
 
     total = float(problem.rows.sum(pearson)) / n
-    size = typical.response**2 if family.name == "gaussian" else 1.0
-    return total if 1e-28 * size < total < math.inf else size or 1.0
+    # What a response of 0 would score sets the units.
+    size = float(family.pearson(Observations(np.zeros(1)), np.array([level]))[0])
+    return total if 1e-28 * size < total < math.inf else size if 0 < size < math.inf else 1.0

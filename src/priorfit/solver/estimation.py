@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats
+from priorfit.design.layout import INTERCEPT
 from priorfit.errors import ConvergenceError, NoEstimateError, listing
 from priorfit.likelihood.families import NegativeBinomial
 from priorfit.likelihood.registry import Likelihood
@@ -63,10 +64,10 @@ def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], 
 def _constant_columns_note(problem: Problem, groups: Sequence[Group], units: Units) -> list[str]:
     layout, is_constant = problem.layout, problem.basis.in_reported_order(units.constant)
     pooled = [term for term, batch in layout.batches.items() if batch.kind == "pool"]
-    constant = [j for g in groups if g.label not in pooled for j in g.positions[is_constant[g.positions]] if j]
-    if not (constant and layout.has_intercept):
+    constant = [j for g in groups if g.label not in pooled for j in g.positions[is_constant[g.positions]]]
+    names = [layout.names[j] for j in constant if j < layout.width and layout.names[j] != INTERCEPT]
+    if not (names and (problem.base or problem).layout.has_intercept):
         return []
-    names = [layout.names[j] for j in constant]
     return [f"The data say nothing of {listing(names)}, which {'do' if names[1:] else 'does'} not vary."]
 
 

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from priorfit.arrays import Floats
-from priorfit.design.gram import Gram
 from priorfit.likelihood.links import Curvature
 from priorfit.objective.loss import Local, Loss
 from priorfit.objective.penalty import Penalty
-from priorfit.solver.steps import CholeskyStep
+from priorfit.solver.steps import Step, choose_step
 
 TOLERANCE = 1e-14
 
@@ -21,34 +21,42 @@ class Newton:
     penalty: Penalty
     coef: Floats
     local: Local
-    gram: Gram
-    inner: CholeskyStep
+    gram: Any
+    inner: Step
     is_fresh: bool  # whether `gram` was computed at `coef`
     rough: bool
     step: Floats
     decrement: float
     wants_curvature: bool = False  # at the next point, whatever the progress
+    goal: float = 0.0
 
     @classmethod
     def start(
-        cls, loss: Loss, penalty: Penalty, coef: Floats, gram: Gram | None = None, rough: bool = False
+        cls,
+        loss: Loss,
+        penalty: Penalty,
+        coef: Floats,
+        gram: Any = None,
+        rough: bool = False,
+        previous: Step | None = None,
     ) -> "Newton":
         """Begin at `coef`, with a curvature from nearby if one is at hand."""
         local = loss.at(coef, Curvature.NONE if gram else Curvature.OBSERVED, rough)
         is_fresh = gram is None or loss.family.is_quadratic
-        gram, inner = _factorise(loss, penalty, coef, gram or local.gram)
-        step, decrement = inner.direction(coef, penalty.plus_gradient(local.gradient, coef))
+        gram, inner = _factorise(loss, penalty, coef, gram or local.gram, previous)
+        step, decrement = inner.direction(coef, penalty.plus_gradient(local.gradient, coef), 0.0)
         return cls(loss, penalty, coef, local, gram, inner, is_fresh, rough, step, decrement)
 
     def run(self, dispersion: float | None, most_steps: int, tolerance: float = TOLERANCE) -> bool:
         """Step until the mode is within `tolerance`, and tell whether it was reached. The last step is left to take."""
         cost, rate = self._curvature_cost(), math.nan
+        best_gain = 1e-9 if self.penalty.is_normal and not self.loss.is_implicit else 1e-3
         for _ in range(most_steps):
             if not self.decrement < math.inf:
                 return False
-            goal = self._goal(dispersion, tolerance)
+            goal = self.goal = self._goal(dispersion, tolerance)
             # The last step gains as much as the one before it did, or the square of that with a new curvature.
-            gain = max(rate * rate if self.is_fresh else rate / 100, 1e-9) if rate < 1e-2 else 1.0
+            gain = max(rate * rate if self.is_fresh else rate / 100, best_gain) if rate < 1e-2 else 1.0
             if self.decrement * gain <= goal:
                 return True
             refresh, previous = not cost or self._needs_curvature(cost, rate, goal), self.decrement
@@ -63,11 +71,12 @@ class Newton:
 
     def _goal(self, dispersion: float | None, tolerance: float) -> float:
         """Return the decrement that counts as converged: `tolerance` in standard errors, or the rounding in eta."""
-        if dispersion is None:
-            dispersion = 2 * self.local.value / self.loss.rows.shape.rows
-        return max(
-            tolerance * dispersion, 0.0 if dispersion == 1 and self.local.value < 1e6 else self._rounding(), 1e-300
-        )
+        rows = self.loss.rows
+        dispersion = 2 * self.local.value / rows.shape.rows if dispersion is None else dispersion
+        floor = 0.0 if dispersion == 1 and self.local.value < 1e6 else self._rounding()
+        # Tiny weights widen every standard error, but are no reason for a rougher mode.
+        size = min(rows.mean_weight, 1) * (rows.shape.width if self.loss.is_implicit else 1)
+        return float(max(tolerance * dispersion * size, floor, 1e-300))
 
     def _rounding(self) -> float:
         return 1e-29 * float(abs(self.gram.diagonal()).dot(self.coef * self.coef))
@@ -75,12 +84,14 @@ class Newton:
     def _curvature_cost(self) -> float:
         """Return roughly how many gradient passes a new curvature costs, or 0 where it is as good as free."""
         rows, shape = self.loss.rows, self.loss.rows.shape
-        if rows.is_small or self.loss.family.is_quadratic:
+        if not self.loss.has_exact_curvature:
+            return 3.0  # a new one would be no better than the old one with its corrections
+        if rows.is_small or self.loss.family.is_quadratic or self.loss.is_implicit:
             return 0.0
         filled = shape.dense + 2 * shape.entries
         gram = shape.dense**2 / (60 if self.rough else 30) + shape.dense + shape.entries * filled / 2
         factorising = shape.square**2 * (shape.square / 3 + shape.levels) / 20 / shape.rows
-        return (gram + factorising) / (filled + 20)
+        return (gram + factorising) / (filled / shape.predictors**0.5 + 20 * shape.predictors)
 
     def _needs_curvature(self, cost: float, rate: float, goal: float) -> bool:
         """Tell whether a new curvature would save more passes than it costs."""
@@ -96,7 +107,7 @@ class Newton:
         loss, penalty, length = self.loss, self.penalty, 1.0
         value = self.local.value + penalty.value(self.coef)
         curvature = Curvature.OBSERVED if refresh else Curvature.NONE
-        coef = self.coef + self.step
+        coef = penalty.moved(self.coef, self.step)
         while length > 1e-20:
             local = loss.at(coef, curvature if length == 1 else Curvature.NONE, self.rough)
             rise = local.value + penalty.value(coef) - value
@@ -105,37 +116,42 @@ class Newton:
                     local = loss.at(coef, Curvature.OBSERVED, self.rough)
                 self._settle(coef, local)
                 return True
-            if length * self.decrement < 1e-15 * value:
+            if length * self.decrement < 1e-15 * abs(value):
                 return False
             parabola = 0.5 * length * self.decrement / (rise + length * self.decrement)
             length *= min(max(parabola, 0.2), 0.5) if math.isfinite(rise) else 0.5
-            coef = self.coef + length * self.step
+            coef = penalty.moved(self.coef, length * self.step)
         return False
 
     def _is_lost_in_rounding(self, rise: float, value: float, coef: Floats, local: Local) -> bool:
         """Near the mode a gain is too small for the value to show, but the slope along the step still shows it."""
-        if not rise <= 1e-9 * value + 1e3 * math.sqrt(abs(value) * self._rounding()):
+        if not rise <= 1e-9 * abs(value) + 1e3 * math.sqrt(abs(value) * self._rounding()):
             return False
-        return abs(float(self.penalty.plus_gradient(local.gradient, coef) @ self.step)) <= 0.9 * self.decrement
+        slope, corners = float(self.penalty.plus_gradient(local.gradient, coef) @ self.step), self.penalty.corners
+        if corners is None:
+            return abs(slope) <= 0.9 * self.decrement
+        return slope + corners.rise(self.coef, self.coef + self.step) <= 0.9 * self.decrement
 
     def _settle(self, coef: Floats, local: Local) -> None:
         self.coef, self.local, self.is_fresh = coef, local, local.gram is not None
-        if local.gram is not None and local.gram is not self.gram:
-            self.gram, self.inner = _factorise(self.loss, self.penalty, coef, local.gram)
-        self.step, self.decrement = self.inner.direction(coef, self.penalty.plus_gradient(local.gradient, coef))
+        if local.gram is not None and (local.gram is not self.gram or self.penalty.tails is not None):
+            self.gram, self.inner = _factorise(self.loss, self.penalty, coef, local.gram, self.inner)
+        gradient = self.penalty.plus_gradient(local.gradient, coef)
+        self.step, self.decrement = self.inner.direction(coef, gradient, self.goal)
 
     def finish(self) -> tuple[Floats, float]:
         """Take the last step, and return the mode with its deviance."""
-        coef = self.coef + self.step
-        penalty_rise = self.penalty.value(coef) - self.penalty.value(self.coef)
+        coef = self.penalty.moved(self.coef, self.step)
+        penalty_rise = float(self.penalty.value(coef) - self.penalty.value(self.coef))
         return coef, max(2 * (self.local.value - penalty_rise) - self.decrement, 0.0)
 
 
-def _factorise(loss: Loss, penalty: Penalty, coef: Floats, gram: Gram | None) -> tuple[Gram, CholeskyStep]:
-    assert gram is not None
-    inner = CholeskyStep(gram, penalty)
-    if not inner.factor.is_exact and not loss.family.is_canonical:
-        # Away from the mode the observed curvature can be indefinite. The expected one cannot.
-        gram = loss.at(coef, Curvature.EXPECTED).gram or gram
-        inner = CholeskyStep(gram, penalty)
-    return gram, inner
+def _factorise(loss: Loss, penalty: Penalty, coef: Floats, gram: Any, previous: Step | None) -> tuple[Any, Step]:
+    family = loss.family
+    # Away from the mode the observed curvature can be indefinite. The expected one cannot.
+    if family.is_convex or (penalty.corners is None and not loss.is_implicit):
+        inner = choose_step(gram, penalty, coef, family.is_quadratic, previous)
+        if family.is_canonical or inner.factor is None or inner.factor.is_exact:
+            return gram, inner
+    gram = loss.at(coef, Curvature.EXPECTED).gram
+    return gram, choose_step(gram, penalty, coef, family.is_quadratic, previous)

@@ -1,6 +1,9 @@
 """What a user should know of how a mode lies."""
 
-from priorfit.solver.mode import Mode
+import numpy as np
+
+from priorfit.errors import listing
+from priorfit.solver.optimum import Mode, Rival
 from priorfit.solver.problem import Problem
 
 
@@ -11,4 +14,30 @@ def mode_notes(problem: Problem, mode: Mode, dispersion: float) -> list[str]:
             f"The mode is on the boundary of what the {mode.loss.family.link.name} link allows: some fitted means are "
             "at their limit, and the standard errors and Wald intervals cannot be relied on."
         )
+    if (corners := mode.penalty.corners) is not None:
+        if (at_bound := (mode.coef == corners.lower) | (mode.coef == corners.upper)).any():
+            notes.append(f"The mode is on the boundary that the prior sets for {listing(problem.names(at_bound))}.")
+        if count := np.count_nonzero(corners.pinned(mode.coef) & ~at_bound):
+            notes.append(
+                f"The Laplace prior holds {count:,} of {np.count_nonzero(corners.rate):,} coefficients exactly at its "
+                "centre, where there is no curvature to give a standard error."
+            )
+    if mode.rival is not None:
+        notes.append(_rival_note(problem, mode, mode.rival))
+    if mode.loss.is_implicit and not mode.has_exact_factor():
+        notes.append(
+            "With this many rows and columns, the edf and the standard errors are estimated from random probes. "
+            "The coefficients are exact, and a standard error is within about 10%."
+        )
     return notes
+
+
+def _rival_note(problem: Problem, mode: Mode, rival: Rival) -> str:
+    tails = mode.penalty.tails
+    assert tails is not None
+    column = int(np.argmax(np.abs(rival.coef - mode.coef) / tails.reach * (tails.weight > 0)))
+    (name,) = problem.names(np.arange(len(mode.coef)) == column)
+    return (
+        f"The posterior has a second mode, where {name} is {rival.coef[column]:.4g} rather than "
+        f"{mode.coef[column]:.4g} and the log density is lower by {rival.gap:.3g}. This fit is the higher one."
+    )

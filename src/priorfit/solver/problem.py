@@ -1,10 +1,10 @@
 """A regression as the solver sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from priorfit.arrays import Floats
+from priorfit.arrays import Floats, Integers
 from priorfit.design.gram import as_dense
 from priorfit.design.layout import Basis, Layout
 from priorfit.design.predictors import Rounding
@@ -22,11 +22,38 @@ class Problem:
     layout: Layout
     rounding: Rounding
     response: str
+    base: "Problem | None" = None  # with several predictors a row, the columns that each of them is made of
+    within: Integers | None = None  # the basis's working columns that the rows have, if not all
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first working column is the model's one intercept."""
+        return self.layout.has_intercept and (self.within is None or self.within[0] == 0)
+
+    def base_columns(self, columns: Integers) -> Integers:
+        """Return the column of the data that each of these coefficients multiplies."""
+        columns = columns if self.within is None else self.within[columns]
+        return columns if self.basis.base_columns is None else self.basis.base_columns[columns]
+
+    def slopes_among(self, columns: Integers) -> bool:
+        return bool(len(columns) and self.base_columns(columns)[-1] >= (self.base or self).layout.has_intercept)
+
+    def select(self, columns: Integers, coef: Floats | None = None) -> "Problem":
+        """Return the problem on some columns, in increasing order, with the others held at `coef`."""
+        if len(columns) == self.rows.shape.width:
+            return self
+        offsets = self.rounding.offsets[columns[columns < len(self.rounding.offsets)]]
+        return replace(
+            self,
+            rows=self.rows.select(columns, coef),
+            rounding=self.rounding._replace(offsets=offsets),
+            within=columns if self.within is None else self.within[columns],
+        )
 
     def columns_in(self, directions: Floats, sizes: Floats) -> list[str]:
         """Name the reported columns that take part in any of these directions, given each working column's size."""
         shares = np.abs(directions) * sizes[:, None]
-        directions = np.where(shares > 1e-6 * shares.max(axis=0), directions, 0)
+        directions = self._embedded(np.where(shares > 1e-6 * shares.max(axis=0), directions, 0))
         # Undoing the centring cancels the columns that only it brought in.
         left = np.abs(as_dense(self.basis.matrix @ directions))
         involved = (left > 1e-6 * as_dense(abs(self.basis.matrix) @ np.abs(directions))).any(axis=1)
@@ -34,4 +61,12 @@ class Problem:
 
     def names(self, working: Floats) -> list[str]:
         """Name the working columns that a mask marks."""
-        return [self.layout.names[position] for position in np.flatnonzero(self.basis.in_reported_order(working))]
+        positions = np.flatnonzero(self.basis.in_reported_order(self._embedded(working)))
+        return [self.layout.names_with_unreported[position] for position in positions]
+
+    def _embedded(self, values: Floats) -> Floats:
+        if self.within is None:
+            return values
+        whole = np.zeros((self.basis.width, *values.shape[1:]), values.dtype)
+        whole[self.within] = values
+        return whole

@@ -9,13 +9,37 @@ from priorfit.arrays import Floats, Mask
 from priorfit.design.gram import Gram, as_dense
 from priorfit.design.layout import INTERCEPT
 from priorfit.design.rows import Chunk
-from priorfit.errors import NoEstimateError, counted, listing
+from priorfit.errors import InputError, NoEstimateError, counted, listing
 from priorfit.objective.penalty import Penalty
+from priorfit.solver.cholesky import Cholesky
 from priorfit.solver.problem import USE_A_PRIOR, Problem
+from priorfit.solver.steps import MOST_FLAT_COLUMNS
 
 # Eigenvalues of `X' X` below this, relative to its diagonal, may be rounding alone.
 GRAM_ROUNDING = 1e-11
+# Below this conditioning, `X' W X` keeps too few digits for a standard error.
+ILL_CONDITIONED = 1e-8
 _WIDEST_TO_DENSIFY = 100
+
+
+def refuse_unidentified(problem: Problem, flat: Mask) -> None:
+    """Raise if the columns with no prior are dependent, by looking at those alone."""
+    columns = np.flatnonzero(flat)
+    if not problem.slopes_among(columns):
+        return
+    part = problem.base.select(np.unique(problem.base_columns(columns))) if problem.base else problem.select(columns)
+    every, shape = np.ones(part.rows.shape.width, dtype=bool), part.rows.shape
+    refuse_too_few_rows(part, every)
+    if (count := len(columns) if problem.base else shape.square) > MOST_FLAT_COLUMNS:
+        raise InputError(
+            f"{count:,} coefficients have no prior, and the limit is {MOST_FLAT_COLUMNS:,} besides those of one "
+            f"factor. Use {USE_A_PRIOR}."
+        )
+    conditioning = Cholesky(part.rows.gram(lambda chunk: np.ones(len(chunk.x)))).conditioning()
+    if conditioning < ILL_CONDITIONED or part.rounding.suspect:
+        refuse_dense_collinearity(part, every, triangular_factor(part))
+        if shape.sparse and conditioning < 10 * GRAM_ROUNDING:
+            refuse_any_collinearity(part, every)
 
 
 def refuse_too_few_rows(problem: Problem, flat: Mask) -> None:

@@ -14,7 +14,8 @@ def reported_mode(mode: Mode) -> Floats:
         mode.loss.rows,
         mode.basis.matrix if mode.basis.width <= 50 and mode.loss.family.is_quadratic else None,
     )
-    if matrix is None or not rows.is_small or rows.shape.sparse or rows.observed.exposure is not None:
+    is_plain = mode.penalty.is_normal and rows.observed.exposure is None
+    if matrix is None or not is_plain or not rows.is_small or rows.shape.sparse:
         return mode.basis.reported(mode.coef)
 
     def gradient(chunk: Chunk) -> Floats:

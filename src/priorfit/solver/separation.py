@@ -13,9 +13,9 @@ from scipy import optimize, sparse
 
 from priorfit.arrays import Floats, Mask
 from priorfit.data.observations import Observations
+from priorfit.design.accumulator import GramAccumulator
 from priorfit.design.gram import Gram, as_dense
-from priorfit.design.layout import INTERCEPT
-from priorfit.design.rows import Chunk
+from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import NoEstimateError, listing
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
@@ -31,13 +31,13 @@ class SeparationError(NoEstimateError):
     pass
 
 
-def refuse_separation(problem: Problem, family: Family, flat: Mask, coef: Floats) -> None:
-    """Raise if the objective has no minimum, naming as few columns as explain that."""
-    rows, side = problem.rows, _extreme_side(problem, family, coef)
-    if not flat.any() or not rows.sum(lambda chunk: np.count_nonzero(side(chunk))):
+def refuse_separation(problem: Problem, family: Family, coef: Floats) -> None:
+    """Raise if the loss on these columns, which have no prior, has no minimum. Name as few as explain that."""
+    rows, flat = problem.rows, np.ones(len(coef), dtype=bool)
+    split = _split_classes(rows, family, coef) if family.has_classes else _split(problem, family, coef)
+    if split is None:
         return
-    ordinary = rows.gram(lambda chunk: 1.0 * (side(chunk) == 0))
-    parts = rows.each(lambda chunk: _signed_rows(chunk, side(chunk)))
+    ordinary, parts = split
     extreme = np.vstack(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
     sizes = np.sqrt((ordinary.diagonal() + (extreme**2).sum(axis=0)) / rows.shape.rows)
 
@@ -45,12 +45,42 @@ def refuse_separation(problem: Problem, family: Family, flat: Mask, coef: Floats
     pull, mass = np.abs(extreme.sum(axis=0)), abs(extreme).sum(axis=0)
     alone = flat & (ordinary.diagonal() == 0) & (mass > 0) & (pull >= mass * (1 - 1e-12))
     names = set(problem.names(alone))
-    search = _Search(ordinary, extreme[abs(extreme) @ alone == 0], sizes, coef, problem.layout.has_intercept)
+    search = _Search(ordinary, extreme[abs(extreme) @ alone == 0], sizes, coef, _intercepts(problem))
     while (direction := search.smallest_direction(flat & ~alone)) is not None:
         names.update(problem.columns_in(direction[:, None], sizes))
         search.extreme = search.extreme[search.margins(direction) <= _CLEAR_MARGIN]
     if names:
         raise _error(problem, family, names)
+
+
+def _intercepts(problem: Problem) -> list[int]:
+    is_first = problem.base_columns(np.arange(problem.rows.shape.width)) == 0
+    return [int(column) for column in np.flatnonzero(is_first & (problem.base or problem).layout.has_intercept)]
+
+
+def _split(problem: Problem, family: Family, coef: Floats) -> tuple[Gram, list[Any]] | None:
+    """Return `X' X` of the ordinary rows, and the extreme ones, signed; or None if no row is extreme."""
+    rows, side = problem.rows, _extreme_side(problem, family, coef)
+    if not rows.sum(lambda chunk: np.count_nonzero(side(chunk))):
+        return None
+    return rows.gram(lambda chunk: 1.0 * (side(chunk) == 0)), rows.each(lambda chunk: _signed_rows(chunk, side(chunk)))
+
+
+def _split_classes(rows: Rows, family: Any, coef: Floats) -> tuple[Gram, list[Any]] | None:
+    """Do the same where each row takes part in several contests between classes."""
+
+    def of_chunk(chunk: Chunk) -> tuple[Gram, list[Any]]:
+        block: Any = chunk.x
+        ordinary, extreme = GramAccumulator(rows.shape), []
+        for mixture, pull in family.contests(chunk.observed, chunk.predictor(coef)):
+            is_extreme, design = (pull < 1e-4) & mixture.any(axis=1), block.combined(mixture)
+            ordinary.add(design, 1.0 * ~is_extreme)
+            extreme.append(design.matrix()[is_extreme])
+        return ordinary.result(), extreme
+
+    grams, parts = zip(*rows.each(of_chunk), strict=True)
+    extreme = [part for chunk in parts for part in chunk]
+    return (sum(grams[1:], grams[0]), extreme) if any(part.shape[0] for part in extreme) else None
 
 
 def _extreme_side(problem: Problem, family: Family, coef: Floats) -> Callable[[Chunk], Floats]:
@@ -77,7 +107,7 @@ class _Search:
     extreme: Any  # each row is signed so that a separating direction gives it a margin of at least 0
     sizes: Floats
     guess: Floats
-    has_intercept: bool
+    intercepts: list[int]
 
     def margins(self, direction: Floats) -> Floats:
         return np.asarray(self.extreme @ direction / np.linalg.norm(direction * self.sizes))
@@ -88,11 +118,11 @@ class _Search:
         if best is None:
             return None
         shares = np.abs(best) * self.sizes
-        ranked = [j for j in np.argsort(-shares) if shares[j] > 1e-9 * shares.max() and (j or not self.has_intercept)]
+        ranked = [j for j in np.argsort(-shares) if shares[j] > 1e-9 * shares.max() and j not in self.intercepts]
 
         def within(chosen: list[int]) -> Floats | None:
             mask = np.zeros(len(columns), dtype=bool)
-            mask[[0] * self.has_intercept + chosen] = True
+            mask[self.intercepts + chosen] = True
             return self._direction(mask & columns)
 
         for count in (1, 2, 4, 8, 16, _MOST_COLUMNS_TO_PRUNE):
@@ -140,13 +170,15 @@ def _feasible_ray(margins: Floats, guess: Floats) -> Floats | None:
 
 def _error(problem: Problem, family: Family, found: set[str]) -> SeparationError:
     layout = problem.layout
-    names = [name for name in layout.names if name in found and (name != INTERCEPT or len(found) == 1)]
+    intercepts = problem.names(np.isin(np.arange(problem.rows.shape.width), _intercepts(problem)))
+    names = [name for name in layout.names if name in found and (name not in intercepts or found <= set(intercepts))]
     shown = names
     for term, positions in layout.terms.items():
-        columns = {layout.names[position] for position in positions}
+        columns = {layout.names[position] for position in positions if position < layout.width}
         if len(columns) > 1 and columns <= found:  # as when it is the base level that has no events
             shown = [term, *(name for name in shown if name not in columns)]
     outcome = f"whether {problem.response} is {'an event' if family.is_binary else 'zero'}"
+    outcome = f"which class {problem.response} is" if family.has_classes else outcome
     verb, subject = ("predicts", "its coefficient") if len(shown) == 1 else ("predict", "their coefficients")
     return SeparationError(
         f"No finite maximum-likelihood estimate exists: {listing(shown)} {verb} perfectly, on some or all rows, "

@@ -1,7 +1,8 @@
 """Where the Newton loop begins."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,30 +48,60 @@ def average(rows: Rows, family: Family) -> Average:
     return Average(response / (weight if multiplies else exposure), offset / weight, weight)
 
 
-def start_search(problem: Problem, family: Family, penalty: Penalty, dispersion: float | None) -> Newton:
+def start_search(
+    problem: Problem, loss_on: Callable[[Rows], Loss], penalty: Penalty, dispersion: float | None
+) -> Newton:
     """Begin a search: on many rows, from the fit to a part of them."""
-    rows, has_intercept = problem.rows, problem.layout.has_intercept
-    loss, typical, shape = Loss(rows, family), average(rows, family), rows.shape
-    if has_intercept and not family.is_quadratic:
-        _refuse_constant_response(problem, family, penalty, typical)
+    rows, has_intercept, loss = problem.rows, problem.has_intercept, loss_on(problem.rows)
+    family, shape = loss.family, rows.shape
+    typical = average(rows, family)
+    plain = _plain_start(problem, family, penalty, typical)
     step = min(_THINNING, shape.rows // (_ROWS_PER_COLUMN * shape.width), shape.rows // 2000)
-    if step >= 4 and not family.is_quadratic:
+    if step >= 4 and not (family.is_quadratic or penalty.jeffreys or loss.is_implicit):
         sample = rows.thinned(step)
-        pilot = _cold_search(Loss(sample, family), penalty, typical, has_intercept)
+        pilot = _cold_search(loss_on(sample), penalty, plain, typical, has_intercept)
         # The sample's own mode is about `step * width` from the true one, so there is no use in getting much closer.
         pilot.run(dispersion, most_steps=10, tolerance=shape.width)
         is_tame = _is_tame(pilot)
-        search = Newton.start(loss, penalty, pilot.coef + pilot.step, pilot.gram if is_tame else None, rough=is_tame)
+        search = Newton.start(
+            loss, penalty, penalty.moved(pilot.coef, pilot.step), pilot.gram if is_tame else None, rough=is_tame
+        )
         search.wants_curvature = is_tame
         if search.local.value <= 2 * pilot.local.value:  # else the sample missed an extreme row, or the few events
             return search
-    return _cold_search(loss, penalty, typical, has_intercept)
+    return _cold_search(loss, penalty, plain, typical, has_intercept)
 
 
-def _cold_search(loss: Loss, penalty: Penalty, typical: Average, has_intercept: bool) -> Newton:
+def pinned_start(problem: Problem, family: Family, penalty: Penalty) -> Floats:
+    """Return a start at which every coefficient with a Laplace prior is at its centre."""
+    plain, corners = _plain_start(problem, family, penalty, average(problem.rows, family)), penalty.corners
+    return plain if corners is None else penalty.within_bounds(np.where(corners.rate > 0, corners.centre, plain))
+
+
+def _plain_start(problem: Problem, family: Family, penalty: Penalty, typical: Average) -> Floats:
+    if problem.base:
+        return penalty.within_bounds(_class_shares(problem, family))
+    if problem.has_intercept and not family.is_quadratic:
+        _refuse_constant_response(problem, family, penalty, typical)
+    return penalty.within_bounds(plain_start(penalty.width, family, typical, problem.has_intercept))
+
+
+def _class_shares(problem: Problem, family: Any) -> Floats:
+    """Return the intercepts that fit the classes' shares, and no slopes."""
+    design: Any = problem.rows.design
+    counts = problem.rows.sum(lambda chunk: family.counts(chunk.observed))
+    coef = np.zeros(design.shape.width)
+    if problem.base and problem.base.has_intercept:
+        loadings = design.stack.loadings[design.stack.kind[design.stack.column == 0]]
+        coef[: len(loadings)] = np.linalg.lstsq(loadings.T, family.predictor_of_shares(counts / counts.sum()))[0]
+    return coef
+
+
+def _cold_search(loss: Loss, penalty: Penalty, plain: Floats, typical: Average, has_intercept: bool) -> Newton:
     rows, family, share = loss.rows, loss.family, typical.response
-    search = Newton.start(loss, penalty, _first_guess(rows, family, penalty, typical, has_intercept))
-    if family.is_binary and family.is_canonical and has_intercept and rows.observed.offset is None and 0 < share < 1:
+    search = Newton.start(loss, penalty, _first_guess(loss, penalty, plain, typical, has_intercept))
+    is_logistic = family.is_binary and family.is_canonical and penalty.is_normal
+    if is_logistic and has_intercept and rows.observed.offset is None and 0 < share < 1:
         # Newton's first step falls short. Stretched to the estimate of discriminant analysis, it saves a pass or two.
         variance = share * (1 - share)
         explained = min(search.decrement / typical.weight, 0.8)
@@ -83,12 +114,18 @@ def _cold_search(loss: Loss, penalty: Penalty, typical: Average, has_intercept: 
 def _is_tame(pilot: Newton) -> bool:
     """Tell whether the sample's curvature will do for a first step, and single precision for the later ones."""
     diagonal = pilot.gram.diagonal()
-    return bool(pilot.inner.factor.conditioning() > 1e-4 and diagonal.min() > 1e-20 and diagonal.max() < 1e30)
+    return bool(
+        Cholesky(pilot.penalty.plus_curvature(pilot.gram)).conditioning() > 1e-4
+        and diagonal.min() > 1e-20
+        and diagonal.max() < 1e30
+    )
 
 
 def _refuse_constant_response(problem: Problem, family: Family, penalty: Penalty, typical: Average) -> None:
     is_at_edge = typical.response == 0 or (family.is_binary and typical.response == 1)
-    if is_at_edge and family.name != "gaussian" and penalty.flat_columns()[0]:
+    if not is_at_edge or family.name == "gaussian":
+        return
+    if penalty.unrestrained(np.full(penalty.width, np.nan), np.full(penalty.width, typical.response - 0.5))[0]:
         outcome = "zero" if typical.response == 0 else "events"
         raise NoEstimateError(
             f"No estimate exists: {problem.response} is all {outcome}, which drives the intercept to its limit. "
@@ -109,11 +146,13 @@ def plain_start(width: int, family: Family, typical: Average, has_intercept: boo
     return coef
 
 
-def _first_guess(rows: Rows, family: Family, penalty: Penalty, typical: Average, has_intercept: bool) -> Floats:
-    plain = plain_start(rows.shape.width, family, typical, has_intercept)
-    if family.is_quadratic or (family.link.toward_one and family.is_binary) or (family.is_canonical and has_intercept):
+def _first_guess(loss: Loss, penalty: Penalty, plain: Floats, typical: Average, has_intercept: bool) -> Floats:
+    rows, family = loss.rows, loss.family
+    is_safe = (family.link.toward_one and family.is_binary) or (family.is_canonical and has_intercept)
+    is_enough = loss.is_implicit or (penalty.corners is not None and has_intercept)
+    if is_safe or is_enough or family.is_quadratic or family.has_classes:
         return plain
-    loss, fitted = Loss(rows, family), _fit_on_link_scale(rows, family, penalty, typical)
+    fitted = _fit_on_link_scale(rows, family, penalty, typical)
     candidates = [plain, fitted]
     if not has_intercept:
         candidates.append(_fit_on_link_scale(rows, family, penalty, typical, blend=1.0))
@@ -136,4 +175,5 @@ def _fit_on_link_scale(rows: Rows, family: Family, penalty: Penalty, typical: Av
 
     gram: Gram = rows.gram(lambda chunk: linearised(chunk)[0])
     pull = rows.sum(lambda chunk: chunk.x.transposed_times(np.multiply(*linearised(chunk))))
-    return Cholesky(penalty.plus_curvature(gram)).solve(-penalty.plus_gradient(-pull, np.zeros(len(pull))))
+    step = Cholesky(penalty.plus_curvature(gram)).solve(-penalty.plus_gradient(-pull, np.zeros(len(pull))))
+    return penalty.within_bounds(step)

@@ -1,33 +1,143 @@
-"""The inner step of the Newton loop: from a gradient to a direction."""
+"""The inner step of the Newton loop, from a gradient to a direction, and the choice of one for a problem."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.design.accumulator import Shape
 from priorfit.design.gram import Gram
-from priorfit.objective.penalty import Penalty
+from priorfit.objective.penalty import Corners, Penalty
+from priorfit.solver.active_set import ActiveSet
 from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.factor import Factor
+from priorfit.solver.secants import Secants
+
+_MOST_ROWS_FOR_DUAL = 3000
+MOST_FLAT_COLUMNS = 12_000
 
 
-class CholeskyStep:
-    """Solves with the last curvature, corrected by the gradients seen since (L-BFGS)."""
+class Step(ABC):
+    __slots__ = ()
 
-    __slots__ = ("_last", "_secants", "factor")
+    factor: Factor | None = None  # of the whole curvature, where the step has one
 
-    def __init__(self, gram: Gram, penalty: Penalty) -> None:
-        self.factor = Cholesky(penalty.plus_curvature(gram))
-        self._last: tuple[Floats, Floats] | None = None
-        self._secants: list[tuple[Floats, Floats, float]] = []
+    @abstractmethod
+    def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
+        """Return the step, and the Newton decrement: about twice the fall that it promises.
 
-    def direction(self, coef: Floats, gradient: Floats) -> tuple[Floats, float]:
-        """Return the step, and the Newton decrement: twice the fall that it promises."""
-        if self._last is not None:
-            move, change = coef - self._last[0], gradient - self._last[1]
-            if (bend := float(move @ change)) > 0:
-                self._secants.append((move, change, bend))
-        self._last = coef, gradient
-        step, amounts = -gradient, []
-        for move, change, bend in reversed(self._secants):
-            amounts.append(move @ step / bend)
-            step = step - amounts[-1] * change
-        step = self.factor.solve(step)
-        for move, change, bend in self._secants:
-            step = step + (amounts.pop() - change @ step / bend) * move
+        `gradient` leaves out the corners. An inexact step need leave no less of the decrement than `goal`.
+        """
+
+    def conditioning(self) -> float:
+        return 1.0 if self.factor is None else self.factor.conditioning()
+
+
+class FactorStep(Step):
+    __slots__ = ("_secants", "factor")
+
+    def __init__(self, factor: Factor) -> None:
+        self.factor, self._secants = factor, Secants()
+
+    def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
+        assert self.factor is not None
+        step = self._secants.step(coef, gradient, self.factor.solve)
         return step, -float(gradient.dot(step))
+
+
+class ActiveSetStep(Step):
+    """A widest factor with no corners is eliminated first, so that its levels cost linear time here too."""
+
+    def __init__(self, total: Gram, penalty: Penalty, learn: bool, previous: Step | None) -> None:
+        assert penalty.corners is not None
+        self._corners, self._learn, size = penalty.corners, learn, len(total.square)
+        if penalty.corners.take(slice(size, None)).can_pin().any():
+            total, size = Gram(total.dense()), penalty.width
+        curvature, self._reduced = total.eliminated()
+        self._levels = np.where(total.levels > 0, total.levels, np.inf)
+        is_same = isinstance(previous, ActiveSetStep) and previous._solver.curvature is curvature
+        face = previous._solver.face if is_same else None  # type: ignore[union-attr]
+        self._solver: ActiveSet = ActiveSet(curvature, penalty.corners.take(slice(size)), face)
+
+    def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
+        if self._reduced is None:
+            step = self._solver.step(coef, gradient, self._learn)
+        else:
+            size = len(coef) - len(self._levels)
+            head = self._solver.step(coef[:size], gradient[:size] - self._reduced.T @ gradient[size:], False)
+            step = np.concatenate([head, -gradient[size:] / self._levels - self._reduced @ head])
+        return step, _decrement(self._corners, coef, gradient, step)
+
+
+class _InexactStep(Step):
+    """Solves loosely while the mode is far, and more tightly as it nears."""
+
+    def __init__(self, is_quadratic: bool, previous: Step | None) -> None:
+        self._first: float | None = getattr(previous, "_first", None)
+        self._loosest = 1e-8 if is_quadratic else 0.02
+
+    def _shrink(self, size: float, goal: float) -> float:
+        if not size > 0:
+            return 1.0
+        self._first = self._first or size
+        return min(max(min(self._loosest, (size / self._first) ** 0.5), 0.1 * goal / size, 1e-12), 0.02)
+
+
+class ConjugateStep(_InexactStep):
+    def __init__(self, total: Any, is_quadratic: bool, previous: Step | None) -> None:
+        from priorfit.solver.iterative import Iterative
+
+        super().__init__(is_quadratic, previous)
+        self._solver = Iterative(total)
+
+    def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
+        step = self._solver.approach(-gradient, self._shrink(self._solver.size(gradient), goal), 500)[0]
+        return step, -float(gradient @ step)
+
+
+class CoordinateStep(_InexactStep):
+    def __init__(self, total: Any, corners: Corners, is_quadratic: bool, previous: Step | None) -> None:
+        from priorfit.solver.coordinates import Coordinates
+
+        super().__init__(is_quadratic, previous)
+        self._solver, self._corners = Coordinates(total, corners), corners
+
+    def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
+        step = self._solver.step(coef, gradient, self._shrink(self._solver.size(coef, gradient), goal))
+        return step, _decrement(self._corners, coef, gradient, step)
+
+
+def _decrement(corners: Corners, coef: Floats, gradient: Floats, step: Floats) -> float:
+    return max(-float(gradient @ step) - corners.rise(coef, coef + step), 0.0)
+
+
+def needs_implicit_curvature(shape: Shape, penalty: Penalty) -> bool:
+    """Tell whether the step should work from the rows, with no stored curvature."""
+    if shape.width <= 300:
+        return False
+    if penalty.corners is not None:
+        size = shape.width if penalty.corners.can_pin()[shape.square :].any() else shape.square
+        return size > (600 if shape.sparse else 3000)
+    # Conjugate gradients are slow on columns that no prior steadies.
+    is_mostly_flat = np.count_nonzero(penalty.flat_columns()[: shape.square]) > min(1500, shape.square // 2)
+    return shape.is_wide and not (is_mostly_flat and shape.square <= MOST_FLAT_COLUMNS)
+
+
+def choose_step(gram: Any, penalty: Penalty, coef: Floats, is_quadratic: bool, previous: Step | None) -> Step:
+    """Pick the inner step for this curvature and prior. It takes from the `previous` step what still holds."""
+    if isinstance(gram, Gram) and penalty.corners is None:
+        factor = Cholesky(penalty.plus_curvature(gram, coef))
+        if not factor.is_exact and penalty.tails is not None:
+            factor = Cholesky(penalty.plus_curvature(gram, coef, convex=True))
+        return FactorStep(factor)
+    total = penalty.plus_curvature(gram, coef, convex=True)
+    if isinstance(gram, Gram):
+        return ActiveSetStep(total, penalty, not is_quadratic or penalty.tails is not None, previous)
+    if penalty.corners is not None:
+        return CoordinateStep(total, penalty.corners, is_quadratic, previous)
+    from priorfit.solver.dual import Dual, suits_dual
+
+    if suits_dual(total, _MOST_ROWS_FOR_DUAL // (3 if gram.data.rows.shape.sparse else 1)):
+        return FactorStep(Dual(total))
+    return ConjugateStep(total, is_quadratic, previous)

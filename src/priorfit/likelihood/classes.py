@@ -1,0 +1,135 @@
+"""Families whose response is one of several classes. It is held as the class's number, and eta has a last axis."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.observations import Observations
+from priorfit.design.bend import Bend
+from priorfit.errors import InputError
+from priorfit.likelihood.family import Family, Support
+from priorfit.likelihood.links import Curvature, ProbabilityLink
+
+
+@dataclass(frozen=True)
+class ClassFamily(Family):
+    classes: tuple[Any, ...] = ()
+    default_link, has_classes = "logit", True
+
+    def support(self, y: Floats) -> list[Support]:
+        return []
+
+    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
+        return np.zeros(len(rows.y))
+
+    def counts(self, rows: Observations) -> Floats:
+        return np.bincount(rows.y.astype(np.intp), rows.weight, len(self.classes))
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """Return the probability of each class."""
+
+    @abstractmethod
+    def predictor_of_shares(self, shares: Floats) -> Floats: ...
+
+    @abstractmethod
+    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
+        """Return the mixtures of predictors whose growth fits a row better, and how hard the row pulls on each."""
+
+
+class Multinomial(ClassFamily):
+    """Each class has a predictor, and its probability is in proportion to the exponential of that."""
+
+    name = "multinomial"
+
+    def __post_init__(self) -> None:
+        if self.link.name != "logit":
+            raise InputError(f"A multinomial model has only the logit link, not {self.link.name}.")
+
+    @property
+    def is_canonical(self) -> bool:
+        return True
+
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Any:
+        is_own = _is_own(rows, eta.shape[-1])
+        below = eta - eta.max(axis=-1, keepdims=True)
+        chances = np.exp(below)
+        total = chances.sum(axis=-1)
+        chances *= (1 / total)[..., None]
+        below *= is_own
+        bend = None if curvature is Curvature.NONE else Bend(chances, chances, -1.0)
+        return np.log(total) - below.sum(axis=-1), chances - is_own, bend
+
+    def mean(self, eta: Floats) -> Floats:
+        chances = np.exp(eta - eta.max(axis=-1, keepdims=True))
+        return np.ascontiguousarray(chances / chances.sum(axis=-1, keepdims=True))
+
+    def predictor_of_shares(self, shares: Floats) -> Floats:
+        return np.asarray(np.log(shares / shares[0]))
+
+    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
+        own, chances = _is_own(rows, eta.shape[-1]), self.mean(eta)
+        return [(own - other, chance) for other, chance in zip(np.eye(eta.shape[-1]), chances.T, strict=True)]
+
+
+class Ordinal(ClassFamily):
+    """Predictor k is `x'b - cut_k`, and `P(y <= k) = F(-predictor_k)`. The curvature is always the observed one."""
+
+    name = "ordinal"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.link, ProbabilityLink):
+            raise InputError(f"An ordinal model's link is logit, probit, cloglog or cauchit, not {self.link.name}.")
+
+    @property
+    def is_canonical(self) -> bool:
+        return True
+
+    @property
+    def information_parts(self) -> int:
+        return len(self.classes)
+
+    def information(self, rows: Observations, eta: Floats, part: int) -> Bend:
+        loss, slope, _ = self.terms(Observations(np.full(len(eta), part)), eta, Curvature.NONE)
+        return Bend(np.zeros(eta.shape), slope * np.exp(-loss / 2)[:, None], 1.0)
+
+    def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Any:
+        level, (count, cuts) = rows.y.astype(np.intp), eta.shape[-2:]
+        row, has_upper, has_lower = np.arange(count), level < cuts, level > 0
+        ends = -eta[..., row, np.minimum(level, cuts - 1)], -eta[..., row, np.maximum(level - 1, 0)]
+        upper, lower = map(self.link.tails, ends)
+        below = np.where(has_upper, upper.log_below, 0), np.where(has_lower, lower.log_below, -np.inf)
+        above = np.where(has_lower, lower.log_above, 0), np.where(has_upper, upper.log_above, -np.inf)
+        # Subtract in whichever tail is thinner, where the logs keep their digits.
+        outer, inner = np.where(below[0] < above[0], below, above)
+        log_chance = outer + np.log(-np.expm1(inner - outer))
+        pulls = [
+            np.where(exists, np.exp(np.where(end < 0, tails.log_below, tails.log_above) - log_chance), 0)
+            * np.where(end < 0, tails.hazard_below, tails.hazard_above)
+            for exists, end, tails in ((has_upper, ends[0], upper), (has_lower, ends[1], lower))
+        ]
+        is_upper, is_lower = _is_own(rows, cuts + 1)[:, :-1], _is_own(rows, cuts + 1)[:, 1:]
+        slope = pulls[0][..., None] * is_upper - pulls[1][..., None] * is_lower
+        if curvature is Curvature.NONE:
+            return -log_chance, slope, None
+        diagonal = (pulls[1] * lower.bend)[..., None] * is_lower - (pulls[0] * upper.bend)[..., None] * is_upper
+        return -log_chance, slope, Bend(diagonal, slope, 1.0)
+
+    def mean(self, eta: Floats) -> Floats:
+        levels = (Observations(np.full(eta.shape[-2], level)) for level in range(len(self.classes)))
+        return np.stack([np.exp(-self.terms(rows, eta, Curvature.NONE)[0]) for rows in levels], axis=-1)
+
+    def predictor_of_shares(self, shares: Floats) -> Floats:
+        return -self.link.predictor(np.cumsum(shares)[:-1])
+
+    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
+        own, slope = _is_own(rows, eta.shape[-1] + 1), self.terms(rows, eta, Curvature.NONE)[1]
+        return [(mixture, -(mixture * slope).sum(axis=1)) for mixture in (-1.0 * own[:, :-1], 1.0 * own[:, 1:])]
+
+
+def _is_own(rows: Observations, count: int) -> Integers:
+    """Mark each row's class. Like eta it is laid out by column, so that sums over the classes run along the rows."""
+    return np.equal(np.arange(count)[:, None], rows.y).T

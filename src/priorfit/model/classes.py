@@ -1,0 +1,88 @@
+"""What a multinomial or ordinal model adds to the preparation of a fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import Column, Factor, as_factor
+from priorfit.design.encoders import Encoder
+from priorfit.design.rows import Rows
+from priorfit.design.stacked import StackedDesign
+from priorfit.design.stacking import StackedEncoder, by_class, by_cut
+from priorfit.errors import InputError, listing
+from priorfit.likelihood.family import Family
+from priorfit.objective.assignment import Group
+from priorfit.priors import Jeffreys, MultivariateNormal
+from priorfit.solver.problem import Problem
+
+MOST_CLASSES = 1000
+
+
+class Classes(NamedTuple):
+    codes: Floats
+    family: Family
+    notes: list[str]
+
+
+def read_classes(column: Column, name: str, family: Family, options: Mapping[str, Any]) -> Classes:
+    allowed = ("weights", "precision", "offset")[: 3 if family.name == "ordinal" else 2]
+    if refused := [role for role in options if role not in allowed]:
+        raise InputError(f"{refused[0]} has no meaning in the {family.name} family.")
+    declared = as_factor(column, name)
+    is_numeric = all(isinstance(level, int | float) for level in declared.levels)
+    if family.name == "ordinal" and isinstance(column, Factor) and not (column.ordered or is_numeric):
+        raise InputError(
+            f"An ordinal response needs a declared order, and {name} has none. Make it an ordered categorical, or "
+            f"write C({name}, levels=[...]) on the formula's left, with {listing([*map(repr, column.levels)], 6)} "
+            "from lowest to highest."
+        )
+    used = declared.without_unused_levels()
+    if family.name == "ordinal" and not used.ordered:
+        used = used.recoded(sorted(used.levels))
+    if not 2 <= len(used.levels) <= MOST_CLASSES:
+        raise InputError(f"{name} must have from 2 to {MOST_CLASSES:,} classes, but it has {len(used.levels):,}.")
+    absent = [repr(level) for level in declared.levels if level not in used.levels]
+    notes = [f"No row has {listing(absent, last='or')} for {name}, so the model leaves that out."] if absent else []
+    classes = tuple(int(level) if isinstance(level, float) and level.is_integer() else level for level in used.levels)
+    return Classes(used.codes.astype(float), replace(family, classes=classes), notes)  # type: ignore[call-arg]
+
+
+def stacked(base: Problem, family: Any, groups: Sequence[Group], encoder: Any) -> tuple[Problem, list[Group], Encoder]:
+    """Return the problem over every class's coefficients, with its groups and its encoder."""
+    layout = base.layout
+    if family.name == "multinomial":
+        has_prior = np.zeros(layout.width, dtype=bool)
+        for group in groups:
+            has_prior[group.positions] = not isinstance(group.prior, Jeffreys)
+        stacking = by_class(layout, base.basis, family.classes, has_prior)
+    elif layout.has_intercept:
+        stacking = by_cut(layout, base.basis, family.classes)
+    else:
+        raise InputError("An ordinal model's cut points take the intercept's place, so it cannot be left out.")
+    rows = Rows(StackedDesign(base.rows.design, stacking.basis.stack), base.rows.observed)
+    problem = Problem(rows, stacking.basis, stacking.layout, base.rounding, base.response, base)
+    copied = [new for group in groups for new in _copied(group, stacking.copies)]
+    return problem, copied, StackedEncoder(encoder, stacking.basis.stack, stacking.copies[-1])
+
+
+def _copied(group: Group, copies: Integers) -> Iterator[Group]:
+    """Put a prior on each copy of its columns."""
+    grid, prior = copies[:, group.positions], group.prior
+    if isinstance(prior, MultivariateNormal):
+        whole = grid[(grid >= 0).all(axis=1)]
+        if not len(whole):
+            raise InputError(
+                "A MultivariateNormal prior cannot cover an ordinal model's cut points. Leave out Intercept."
+            )
+        yield from (replace(group, positions=positions) for positions in whole)
+        return
+    source = np.nonzero(grid >= 0)[1]
+    if not isinstance(prior, str):
+        vectors: Any = {
+            f.name: np.take(v, source) for f in fields(prior) if isinstance(v := getattr(prior, f.name), tuple)
+        }
+        prior = replace(prior, **vectors) if vectors else prior
+    yield replace(group, positions=grid[grid >= 0], prior=prior)

@@ -1,0 +1,125 @@
+"""The curvature of a design with more columns than rows, factorised in its n-by-n form (Woodbury's identity).
+
+With `A = sqrt(W) X`, the prior's diagonal `D` on most columns, and the few others set apart, the matrices factorised
+are `M = I + A inverse(D) A'` and the Schur complement of the columns set apart.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.threads import slices
+from priorfit.design.gram import Gram, as_dense
+from priorfit.design.operator import Operator
+from priorfit.design.rows import Rows
+from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.factor import Factor
+
+_CELLS_AT_ONCE = 2_000_000
+
+
+def set_apart(operator: Operator) -> Integers:
+    """Return the columns that the prior's diagonal does not hold on its own."""
+    apart = operator.added <= 0
+    if operator.leading is not None:
+        apart[: len(operator.leading)] |= operator.leading.any(axis=0)
+    return np.flatnonzero(apart)
+
+
+def suits_dual(operator: Operator, most_rows: int) -> bool:
+    shape = operator.data.rows.shape
+    is_short = shape.predictors == 1 and shape.rows <= min(most_rows, shape.square)
+    return is_short and len(set_apart(operator)) < shape.rows
+
+
+class Dual(Factor):
+    def __init__(self, operator: Operator) -> None:
+        self._rows, self._added, weights = operator.data.rows, operator.added, operator.data.joined()
+        self._root, self._apart = np.sqrt(np.maximum(weights, 0)), set_apart(operator)
+        self._variance = 1 / operator.added
+        self._variance[self._apart] = 0
+        inner = _kernel(self._rows, self._variance) * self._root
+        inner *= self._root[:, None]
+        inner.flat[:: len(inner) + 1] += 1
+        self._inner = Cholesky(Gram(inner))
+        columns = self._apart_columns = as_dense(_columns(self._rows, self._apart)) * self._root[:, None]
+        self._reduced, prior = self._inner.solve(columns), operator.leading_root()[:, self._apart]
+        self._outer = Cholesky(Gram(columns.T @ self._reduced + prior.T @ prior + np.diag(self._added[self._apart])))
+        self.is_exact = self._inner.is_exact and self._outer.is_exact and weights.min() >= 0
+
+    def solve(self, right: Floats) -> Floats:
+        spread = (right.T * self._variance).T
+        fitted = (np.concatenate(self._rows.each(lambda chunk: chunk.x.times(spread))).T * self._root).T
+        apart = self._outer.solve(right[self._apart] - self._reduced.T @ fitted)
+        dual = ((self._inner.solve(fitted) + self._reduced @ apart).T * self._root).T
+        pull = self._rows.sum(lambda chunk: chunk.x.transposed_times(dual[chunk.positions]))
+        solution: Floats = spread - (pull.T * self._variance).T
+        solution[self._apart] = apart
+        return solution
+
+    def variances(self, combinations: Any) -> Floats:
+        result = np.empty(combinations.shape[0])
+        for rows in slices(len(result), max(64, _CELLS_AT_ONCE // len(self._root))):
+            part = combinations[rows]
+            fitted = self._times(part * self._variance) * self._root
+            apart = as_dense(part[:, self._apart]) - fitted @ self._reduced
+            result[rows] = part**2 @ self._variance - self._inner.variances(fitted) + self._outer.variances(apart)
+        return np.maximum(result, 0)
+
+    def _times(self, combinations: Any) -> Floats:
+        """Return `combinations @ X'`."""
+        if isinstance(combinations, np.ndarray):
+            return np.concatenate(self._rows.each(lambda chunk: chunk.x.times(combinations.T))).T
+        combinations, product = combinations.tocsc(), np.zeros((combinations.shape[0], len(self._root)))
+        for used in _batches(self._rows, np.flatnonzero(np.diff(combinations.indptr))):
+            product += as_dense(combinations[:, used] @ _columns(self._rows, used).T)
+        return product
+
+    @cached_property
+    def _inverse_diagonal(self) -> Floats:
+        return self.variances(sparse.eye_array(len(self._added), format="csr"))
+
+    def inverse_diagonal(self) -> Floats:
+        return self._inverse_diagonal
+
+    def prior_share(self, diagonal: Floats) -> float:
+        if not np.array_equal(diagonal, self._added):
+            return super().prior_share(diagonal)
+        held = len(diagonal) - len(self._apart) - len(self._root) + self._inner.inverse_diagonal().sum()
+        coupling = self._reduced.T @ (self._apart_columns - self._reduced) + np.diag(diagonal[self._apart])
+        return float(held + np.trace(self._outer.solve(coupling)))
+
+    def log_determinant(self) -> float:
+        prior = -np.log(self._variance[self._variance > 0]).sum()
+        return float(prior + self._inner.log_determinant() + self._outer.log_determinant())
+
+
+def _columns(rows: Rows, columns: Integers) -> Any:
+    parts = rows.select(columns).each(lambda chunk: chunk.x.matrix())
+    return np.vstack(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
+
+
+def _batches(rows: Rows, columns: Integers) -> list[Integers]:
+    size = len(columns) if rows.shape.sparse else _CELLS_AT_ONCE // rows.shape.rows
+    return [columns[part] for part in slices(len(columns), max(size, 1))] if len(columns) else []
+
+
+def _kernel(rows: Rows, variance: Floats) -> Floats:
+    """Return `X diag(variance) X'`, from the last one if only the prior's overall scale has changed since."""
+    size = variance.max()
+    shape, kernel = rows.memo.get("kernel", (None, None))
+    if shape is None or not np.allclose(shape * size, variance, rtol=1e-12, atol=0):
+        shape, kernel = variance / size, np.zeros((rows.shape.rows,) * 2, order="F")
+        for used in _batches(rows, np.flatnonzero(variance)):
+            part = _columns(rows, used) * np.sqrt(shape[used])
+            if isinstance(part, np.ndarray):
+                kernel = blas.dsyrk(1.0, part.T, 1.0, kernel, trans=1, lower=1, overwrite_c=1)
+            else:
+                kernel += np.tril((part @ part.T).toarray())
+        kernel += np.tril(kernel, -1).T
+        rows.memo["kernel"] = shape, kernel
+    return np.asarray(kernel * size)

@@ -1,0 +1,113 @@
+"""A mode, and the curvature there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.design.accumulator import LARGEST_SQUARE
+from priorfit.design.layout import Basis
+from priorfit.likelihood.links import Curvature
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.cholesky import Cholesky
+from priorfit.solver.factor import Factor, Restricted
+from priorfit.solver.problem import Problem
+from priorfit.solver.steps import Step
+
+_MOST_ROWS_FOR_DUAL = 6000
+
+
+class Screen(NamedTuple):
+    """The columns among which a mode was sought, the problem and the mode on those, and the loss's whole gradient."""
+
+    columns: Integers
+    problem: Problem
+    mode: "Mode"
+    gradient: Floats
+
+
+class Rival(NamedTuple):
+    """A second mode, and how much higher its objective is."""
+
+    coef: Floats
+    gap: float
+
+
+@dataclass
+class Mode:
+    """The minimum of `loss + penalty`, in the coordinates of `basis`. The penalty is on the scale of the deviance."""
+
+    loss: Loss
+    penalty: Penalty
+    basis: Basis
+    coef: Floats
+    deviance: float
+    nearby: Any = None  # a curvature from near the mode, good enough to step with
+    nearby_factor: Factor | None = None  # its factor, if it is in fact the expected information at the mode
+    on_boundary: bool = False
+    step: Step | None = None
+    screen: Screen | None = None
+    rival: Rival | None = None
+
+    @property
+    def objective(self) -> float:
+        return self.deviance / 2 + float(self.penalty.value(self.coef))
+
+    @cached_property
+    def free(self) -> Integers:
+        """The coefficients that are not pinned at a kink or a bound."""
+        corners = self.penalty.corners
+        return np.arange(len(self.coef)) if corners is None else np.flatnonzero(~corners.pinned(self.coef))
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The expected information plus the prior's curvature, times the dispersion, among the free coefficients."""
+        if self.nearby_factor is not None:
+            return self.nearby_factor
+        penalty, coef, free = self.penalty, self.coef, self.free
+        if penalty.corners is None:
+            return self._factorise(self.loss, penalty, coef)
+        if not len(free):
+            return Restricted(None, free, len(coef))
+        loss = Loss(self.loss.rows.select(free, coef), self.loss.family)
+        return Restricted(self._factorise(loss, penalty.take(free, coef), coef[free]), free, len(coef))
+
+    def has_exact_factor(self) -> bool:
+        """Tell, without factorising, whether the variances will be exact."""
+        shape = self.loss.rows.shape
+        square = np.count_nonzero(self.free < shape.square)
+        return bool(square <= LARGEST_SQUARE or (shape.predictors == 1 and shape.rows <= _MOST_ROWS_FOR_DUAL))
+
+    def _factorise(self, loss: Loss, penalty: Penalty, coef: Floats) -> Factor:
+        if loss.is_implicit:
+            from priorfit.solver.dual import Dual, suits_dual
+            from priorfit.solver.iterative import Iterative
+
+            total = penalty.plus_curvature(loss.at(coef, Curvature.EXPECTED).gram, coef, convex=True)
+            if suits_dual(total, _MOST_ROWS_FOR_DUAL):
+                return Dual(total)
+            if loss.rows.shape.square > LARGEST_SQUARE:
+                return Iterative(total)
+            loss = loss.explicit
+        information = loss.at(coef, Curvature.EXPECTED).gram
+        if loss is self.loss:
+            self.nearby = information
+        factor = Cholesky(penalty.plus_curvature(information, coef))
+        if factor.is_exact or penalty.tails is None:
+            return factor
+        return Cholesky(penalty.plus_curvature(information, coef, convex=True))
+
+    @cached_property
+    def edf(self) -> float:
+        """The effective degrees of freedom: the free columns, less the share of each that its prior decides."""
+        penalty, edf = self.penalty, float(len(self.free))
+        diagonal = penalty.diagonal(self.coef, convex=self.loss.is_implicit)
+        if diagonal is not None and diagonal.any():
+            edf -= max(self.factor.prior_share(diagonal), 0)
+        if penalty.joint is not None:
+            rows = np.pad(penalty.joint, ((0, 0), (0, penalty.width - penalty.joint.shape[1])))
+            edf -= float(self.factor.variances(rows).sum())
+        return edf
