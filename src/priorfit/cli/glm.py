@@ -47,15 +47,19 @@ def run(
     reading: dict[str, Any],
 ) -> None:
     """Fit a linear or generalized linear model to a file."""
+    from priorfit.data.columns import looks_numeric
     from priorfit.data.files import read
     from priorfit.model.training import expected_columns
     from priorfit.regression import glm
 
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
     settings: dict[str, Any] = {"link": link, "prior": options.parse_priors(prior), "known": options.parse_known(known)}
-    data = read(file, wanted=[*expected_columns(formula), *filter(None, by_row.values())], **reading)
+    numbers = {role: float(text) for role, text in by_row.items() if text and looks_numeric(text)}
+    named = [text for role, text in by_row.items() if text and role not in numbers]
+    data = read(file, wanted=[*expected_columns(formula), *named], **reading)
+    settings |= by_row | {role: number for role, number in numbers.items() if str(by_row[role]) not in data}
     with wording.rows_as_lines(data):
-        fit = glm(formula, data, family, **settings, **by_row)  # type: ignore[arg-type]
+        fit = glm(formula, data, family, **settings)
     if not as_json:
         wording.print_summary(fit.summary(exp=exp))
         return

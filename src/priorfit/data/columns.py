@@ -176,7 +176,8 @@ def _from_pandas(values: Any, name: str) -> Column:
 
 def _narrowest(objects: Any) -> Array:
     array = np.array(objects.tolist())
-    return array.astype(float) if array.dtype == object else array
+    # By way of text, an integer too large for a float becomes infinite, and is refused as that.
+    return array.astype(str).astype(float) if array.dtype == object else array
 
 
 def _factorize(values: Any, name: str) -> Factor:

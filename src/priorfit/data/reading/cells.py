@@ -92,13 +92,15 @@ class TextColumn:
 
     def labels(self) -> Column:
         """Return a column that is meant as levels: typed if that keeps each code as it is, and otherwise as text."""
-        quiet = replace(self, notes=[])
+        if self.name in self.options.numeric:
+            return self.typed()
         try:
-            column = quiet.typed()
+            column = replace(self, notes=[]).typed()
         except InputError:
             return self.text()
-        if isinstance(column, Factor) or column.dtype == bool or is_days(column) or self.name in self.options.numeric:
-            self.notes.extend(quiet.notes)
+        if isinstance(column, Factor):
+            return self.text() if any(isinstance(level, str) for level in column.levels) else column
+        if column.dtype == bool or is_days(column):
             return column
         rows = np.flatnonzero(~np.isnan(column))
         number_of = np.full(len(self.cells.levels), np.nan)
@@ -118,7 +120,7 @@ class TextColumn:
         padded = [text for text in texts if len(text) > 1 and text[0] == "0"]
         # Months and hours are padded to two digits.
         if padded and (max(map(len, padded)) > 2 or not set(texts).isdisjoint(text[1:] for text in padded)):
-            reason = f"{max(padded, key=len)!r} has a leading zero"
+            reason = f"{max(sorted(padded), key=len)!r} has a leading zero"
         elif float(largest := max(texts, key=float)) >= numerals.EXACT_INTEGERS:
             reason = f"{largest!r} has more digits than a number keeps"
         elif self.conventions.declared_text:
@@ -197,8 +199,12 @@ class TextColumn:
         if is_bad.any():
             row = int(np.argmax(np.append(is_bad, False)[self.cells.codes]))
             value = re.sub(r"(?s)(.{60}).+", r"\1...", self.cells.value(row))
+            is_stray = advice is _STRAY_ADVICE
             advice = advice.format(value=value, name=self.name)
-            raise InputError(f"Column {self.name!r} has {value!r} in {self.locate(row)}, {problem}. {advice}")
+            place = self.locate(row)
+            if row == 0 and is_stray and not self.conventions.declared_text:
+                advice += f" If that is a row of units, pass skip_rows={place.split()[1]}."
+            raise InputError(f"Column {self.name!r} has {value!r} in {place}, {problem}. {advice}")
 
 
 def _read_numerals(texts: Sequence[str]) -> tuple[Floats, Floats, Array]:
