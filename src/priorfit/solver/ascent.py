@@ -36,44 +36,44 @@ def ascend(evaluate: Callable[[Floats], S], start: Floats, lower: Floats, upper:
     """Climb within the bounds, until the squared distance left, in standard errors, is below `tolerance`."""
     here, reach = evaluate(np.clip(start, lower, upper)), _LONGEST_STEP
     secants: list[tuple[Floats, Floats]] = []
-    for _ in range(300):
+    for count in range(300):
         point, gradient = here.point, here.gradient
-        free = np.where(gradient > 0, point < upper, (point > lower) & ~here.spent)
-        step = _newton_step(_corrected(here.curvature, secants), gradient, free, lower - point, upper - point)
-        longest = np.abs(step).max()
-        if min(longest, reach) < _SHORTEST_STEP or (gradient @ step < tolerance and longest < 0.1):
-            return here
-        if not np.isfinite(longest):
+        if not (np.isfinite(gradient).all() and np.isfinite(here.curvature).all()):
             break
-        clipped = np.clip(step, -reach, reach)  # so that one variable's run to its limit does not hold up the rest
-        step = (
-            clipped
-            if gradient @ clipped > 0.5 * reach / longest * (gradient @ step)
-            else step * min(reach / longest, 1)
-        )
+        free = np.where(gradient > 0, point < upper, point > lower) & ~(here.spent & (gradient < 1e-9))
+        step = _step(_corrected(here.curvature, secants), gradient, free, reach, point <= lower, point >= upper)
+        length, before = np.abs(step).max(), gradient @ step
+        if count > 25:  # a flat ridge or rounding hides the last digits, so ask for fewer
+            tolerance = min(2 * tolerance, 1e-3)
+        if length < _SHORTEST_STEP or (before < tolerance and (count > 60 or length < min(0.1, reach / 2))):
+            return here
         there = evaluate(np.clip(point + step, lower, upper))
-        length, before, after = np.abs(step).max(), gradient @ step, there.gradient @ step
+        after = there.gradient @ step
         secants = [*secants[-len(point) :], (step, gradient - there.gradient)] if length < 0.7 else []
         if after > -0.8 * before:
             here, reach = there, min(2 * reach if after > 0 else reach, _LONGEST_STEP)
         else:
-            reach = length * (max(before / (before - after), 0.3) if after < 0 else 0.3)
+            reach = min(length, reach) * (max(before / (before - after), 0.3) if after < 0 else 0.3)
     raise ConvergenceError("The learned scales did not settle. Give the prior's scale as a number.")
 
 
-def _newton_step(curvature: Floats, gradient: Floats, free: Mask, least: Floats, most: Floats) -> Floats:
-    """Solve for the free variables, without those that the others would push through a bound."""
+def _step(curvature: Floats, gradient: Floats, free: Mask, reach: float, at_lower: Mask, at_upper: Mask) -> Floats:
+    """Return Newton's step, cut to `reach` along each axis of the curvature: a flat one must not hold up the rest."""
     step = np.zeros(len(free))
     if free.any():
-        step[free] = np.linalg.solve(curvature[free][:, free], gradient[free])
-    blocked = ((step < 0) & (least == 0)) | ((step > 0) & (most == 0))
-    return _newton_step(curvature, gradient, free & ~blocked, least, most) if blocked.any() else step
+        values, axes = np.linalg.eigh(curvature[free][:, free])
+        step[free] = axes @ np.clip(gradient[free] @ axes / np.maximum(values, 1e-100), -reach, reach)
+    blocked = np.where(step < 0, at_lower, at_upper) & (step != 0)
+    return _step(curvature, gradient, free & ~blocked, reach, at_lower, at_upper) if blocked.any() else step
 
 
 def _corrected(curvature: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
     """Make the curvature agree with the last few short steps (BFGS)."""
     for move, change in secants:
         expected = curvature @ move
-        if (bend := move @ change) > 0.01 * (move @ expected):
-            curvature = curvature + np.outer(change, change / bend) - np.outer(expected, expected / (move @ expected))
+        bend, foreseen = move @ change, move @ expected
+        if bend < 0.1 * foreseen:  # Powell's damping, which keeps the curvature positive
+            change, bend = expected + (change - expected) * 0.9 * foreseen / (foreseen - bend), 0.1 * foreseen
+        if foreseen > 0:
+            curvature = curvature + np.outer(change, change / bend) - np.outer(expected, expected / foreseen)
     return curvature

@@ -70,9 +70,11 @@ def _by_evidence(evidence: Evidence, groups: Sequence[Group]) -> Adapted:
 
 def _climb(evidence: Evidence, start: Floats, floor: float) -> Position:
     """Find the nearest top. `floor` is the least log noise."""
-    lower, upper = np.full(len(start), floor), np.full(len(start), np.inf)
+    lower, upper = np.full(len(start), floor), start + 20
     for k, scale in enumerate(evidence.scales):
         lower[k], upper[k] = _bounds(scale)
+        if evidence.likelihood.family.is_binary and isinstance(scale.hyperprior, Flat):  # separated rows have no top
+            upper[k] = max(min(upper[k], math.log(scale.scale) + 14), lower[k])
     tolerance = 1e-12 if evidence.is_cheap else 1e-3
     top = ascend(evidence.at, start, lower, upper, tolerance)
     if len(start) == len(evidence.scales) or not top.spent[-1] or top.point[-1] <= floor or top.gradient[-1] > 0:
@@ -131,6 +133,12 @@ def _notes(scales: Sequence[LearnedScale], top: Position) -> list[str]:
         notes.append(
             f"The learned scale of {listing(zero)} is as good as zero, on the boundary: the data show no effect there. "
             "The default hyperprior keeps a scale off zero."
+        )
+    flat = [scale.label for scale in scales if isinstance(scale.hyperprior, Flat) and scale.edf > 0.5]
+    if flat and top.mode.loss.family.is_binary and top.mode.deviance < 1:
+        notes.append(
+            f"The rows are separated, so with a flat hyperprior the scale of {listing(flat)} runs away and the "
+            "predictions are overconfident. The default hyperprior prevents that."
         )
     pairs = zip(scales, top.information, strict=True)
     if vague := [s.label for s, information in pairs if information < _LEAST_INFORMATION and s.label not in zero]:
