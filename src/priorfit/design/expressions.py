@@ -114,6 +114,10 @@ def parse(text: str) -> ast.expr:
             keywords = [ast.keyword(keyword.arg, marked(1, keyword.value)) for keyword in node.keywords]
             return ast.Call(function, [marked(*argument) for argument in enumerate(node.args)], keywords)
 
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("smooth" | "pool" as name)) if node is not tree:
+                raise InputError(f"{name}(...) must be a term of its own, not a part of {text}.")
     return MarkColumns().visit(tree)  # type: ignore[no-any-return]
 
 
@@ -196,8 +200,6 @@ class Evaluator:
     def _call(self, node: ast.Call) -> Any:
         key = ast.unparse(node)
         function, kind = self._function(node)
-        if any(smoothed(part) for part in ast.walk(node) if part is not node):
-            raise InputError(f"smooth(...) must be a term of its own, not a part of {source(node)}.")
         if kind == "statistic" and key in self._state:
             return self._state[key]
         args = [self._value(arg, keep_integers=function in (Categorical, _pool)) for arg in node.args]

@@ -9,7 +9,7 @@ from priorfit.errors import InputError
 
 KNOTS = 20
 MOST_KNOTS = 500
-_CLOSEST = 1e-7  # of two knots, as a share of the range
+_CLOSEST = 1e-13  # of two knots, as a share of the range
 
 
 def smooth(x: Any, knots: int = KNOTS, *, _state: dict[str, Any]) -> dict[int, Floats]:

@@ -81,6 +81,8 @@ def _checked(prior: Any) -> Prior | str:
         if prior not in (WEAK, LEARN):
             raise unknown_name("prior", prior, [WEAK, LEARN])
         return WEAK if prior == WEAK else Normal(0, LEARN)
+    if isinstance(prior, Learn):
+        raise InputError(f"Learn(...) is a prior's scale. Write pf.Normal(0, pf.{prior!r}).")
     if not isinstance(prior, Prior):
         raise InputError(
             f'A prior must be "weak", "learn", a value such as pf.Normal(0, 1), or a dict of those, not {prior!r}.'

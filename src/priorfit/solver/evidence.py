@@ -62,7 +62,7 @@ class Evidence:
         self._stated = penalty_of(stated, problem.basis)
         shape, is_quadratic = problem.rows.shape, likelihood.family.is_quadratic
         pass_cost = shape.rows * (shape.dense + shape.entries) * (1 + shape.dense / 30)
-        self.is_cheap = shape.square**3 / 50 + (0 if is_quadratic else pass_cost) < 2e6
+        self.is_cheap = shape.square < 400 and (is_quadratic or pass_cost < 1e5)
         self._moves_weights = np.full(len(scales), self.is_cheap)
 
     def penalty(self, point: Floats) -> Penalty:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.errors import ConvergenceError, InputError, listing
+from priorfit.data.threads import own_cores
+from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.assignment import Group
 from priorfit.objective.scales import LearnedScale, groups_in_force, scales_to_learn
@@ -20,7 +22,7 @@ from priorfit.solver.evidence import Evidence, Position
 from priorfit.solver.mode import remaining_gain
 from priorfit.solver.problem import Problem
 
-_WIDER = 1e3
+_WIDENINGS = (1e3, 1e6, 1e9)
 _LEAST_INFORMATION = 2.0  # below which the data leave a scale uncertain by more than a factor of two
 
 
@@ -36,7 +38,22 @@ def learn(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: 
     scales = scales_to_learn(groups, problem.layout, problem.basis, units)
     if not all(scale.group.is_learned_by_evidence for scale in scales):
         raise InputError('Only a Normal prior\'s scale can be learned so far, and only by="evidence".')
-    return _by_evidence(Evidence(problem, likelihood, groups, scales, n), groups)
+    if likelihood.dispersion is None:
+        _refuse_a_level_for_each_row(problem, scales, units, n)
+    # Waking BLAS's threads costs more than a small matrix does, and this takes many.
+    with own_cores() if problem.rows.shape.square < 400 else nullcontext():
+        return _by_evidence(Evidence(problem, likelihood, groups, scales, n), groups)
+
+
+def _refuse_a_level_for_each_row(problem: Problem, scales: Sequence[LearnedScale], units: Units, n: float) -> None:
+    for scale in scales:
+        batch = problem.layout.batches.get(scale.label)
+        if batch and batch.kind == "pool" and not batch.measured and (~units.constant[scale.columns]).sum() == n:
+            raise NoEstimateError(
+                f"No unique estimate exists: each level of {scale.label} has one row, so its scale cannot be told "
+                "from the noise. Drop the term, or give the noise in known=.",
+                [scale.label],
+            )
 
 
 def _by_evidence(evidence: Evidence, groups: Sequence[Group]) -> Adapted:
@@ -46,21 +63,14 @@ def _by_evidence(evidence: Evidence, groups: Sequence[Group]) -> Adapted:
         start.append(math.log(null_dispersion(problem, family, evidence.n)) / 2)
         floor = start[-1] + math.log(FLOOR) / 2
     top = _climb(evidence, np.array(start + [-0.5] * evidence.has_theta), floor)
-    scales = evidence.scales
-    if (far := _start_beyond(evidence, top)) is not None:
-        wider = [_widened(s) if moved > at else s for s, moved, at in zip(scales, far, top.point, strict=False)]
-        second = Evidence(problem, evidence.likelihood, groups, wider, evidence.n, top.mode)
-        try:
-            other = _climb(second, far, floor)
-        except ConvergenceError:
-            other = top
-        if _height(second, other) > _height(evidence, top) + 1e-3:
-            if any(new is not old for new, old in zip(wider, scales, strict=True)):
-                notes.append(
-                    f"The hyperprior was widened {_WIDER:,.0f} times, as it overruled clear data. "
-                    "Nearly collinear columns are the usual cause."
-                )
-            top, scales = other, wider
+    scales, widening = evidence.scales, 1.0
+    if held := _held_back(evidence, top):
+        top, scales, widening = _best_beyond(evidence, groups, top, held, floor)
+    if any(new is not old for new, old in zip(scales, evidence.scales, strict=True)):
+        notes.append(
+            f"The hyperprior was widened {widening:,.0f} times, as it overruled clear data. "
+            "Nearly collinear columns, or a smooth of a very skewed one, are the usual cause."
+        )
     scales = [
         replace(s, scale=math.exp(at), edf=float(e)) for s, at, e in zip(scales, top.point, top.edf, strict=False)
     ]
@@ -75,7 +85,7 @@ def _climb(evidence: Evidence, start: Floats, floor: float) -> Position:
         lower[k], upper[k] = _bounds(scale)
         if evidence.likelihood.family.is_binary and isinstance(scale.hyperprior, Flat):  # separated rows have no top
             upper[k] = max(min(upper[k], math.log(scale.scale) + 14), lower[k])
-    tolerance = 1e-12 if evidence.is_cheap else 1e-3
+    tolerance = 1e-12 if evidence.is_cheap else 1e-4
     top = ascend(evidence.at, start, lower, upper, tolerance)
     if len(start) == len(evidence.scales) or not top.spent[-1] or top.point[-1] <= floor or top.gradient[-1] > 0:
         return top
@@ -94,36 +104,56 @@ def _bounds(scale: LearnedScale) -> tuple[float, float]:
     return math.log(low) + 1e-12 if low > 0 else min(typical, top) - 40, top - 1e-12
 
 
-def _start_beyond(evidence: Evidence, top: Position) -> Floats | None:
-    """Return a start on the far side of a second top, if there may be one.
+def _held_back(evidence: Evidence, top: Position) -> list[int]:
+    """Return the scales beyond which there may be a higher top.
 
     Signal in a direction where the columns barely vary looks like noise until the prior is wide enough to let it in.
     A score test finds it. Columns in mixed units hide such tops too well for the test.
     """
-    problem, scales, far = evidence.problem, evidence.scales, top.point.copy()
-    batches = problem.layout.batches
-    widen = [k for k, scale in enumerate(scales) if scale.label not in batches or batches[scale.label].kind == "smooth"]
-    held = sum(len(scales[k].columns) - top.edf[k] for k in widen)
-    if held < 0.5 or top.mode.on_boundary or (left := evidence.n - sum(top.edf) - held - 1) < 1:
-        return None
-    far[widen] = np.maximum(far[widen], [math.log(scales[k].scale) for k in widen]) + math.log(_WIDER)
-    if evidence.is_cheap and not all(scales[k].request.standardize for k in widen):
-        return far
-    score = remaining_gain(problem, top.mode, evidence.penalty(far).times(top.dispersion)) / top.dispersion
+    problem, scales, batches = evidence.problem, evidence.scales, evidence.problem.layout.batches
+    held = [k for k, scale in enumerate(scales) if scale.label not in batches or batches[scale.label].kind == "smooth"]
+    expected = sum(len(scales[k].columns) - top.edf[k] for k in held)  # the score's mean, if the prior is right
+    left = min(evidence.n, problem.rows.shape.rows) - sum(top.edf) - expected - 1
+    if expected < 0.5 or left < 1 or top.mode.on_boundary or not getattr(top.mode.factor, "is_explicit", True):
+        return []
+    if evidence.is_cheap and not all(scales[k].request.standardize for k in held):
+        return held
+    flat = evidence.penalty(_beyond(evidence, top, held, _WIDENINGS[-1])).times(top.dispersion)
+    score = remaining_gain(problem, top.mode, flat) / top.dispersion
     if evidence.has_dispersion:
-        score /= max(1 + (held - score) / left, 1e-12)
-    return far if score > 3 + held + 4 * math.sqrt(2 * held * (1 + held / left)) else None
+        left = evidence.n - sum(top.edf) - expected - 1
+        score /= max(1 + (expected - score) / left, 1e-12)
+    return held if score > 3 + expected + 4 * math.sqrt(2 * expected * (1 + expected / left)) else []
 
 
-def _widened(scale: LearnedScale) -> LearnedScale:
+def _beyond(evidence: Evidence, top: Position, held: list[int], widening: float) -> Floats:
+    point = top.point.copy()
+    point[held] = [math.log(evidence.scales[k].scale * widening) for k in held]
+    return point
+
+
+def _best_beyond(
+    evidence: Evidence, groups: Sequence[Group], top: Position, held: list[int], floor: float
+) -> tuple[Position, Sequence[LearnedScale], float]:
+    """Climb again from ever wider priors. A wider hyperprior is thinner, so it wins only if the data are clear."""
+    best, height = (top, evidence.scales, 1.0), evidence.value(top.point, top.mode, top.dispersion)
+    for widening in _WIDENINGS:
+        scales = [_widened(scale, widening) if k in held else scale for k, scale in enumerate(evidence.scales)]
+        wider = Evidence(evidence.problem, evidence.likelihood, groups, scales, evidence.n, top.mode)
+        try:
+            other = _climb(wider, _beyond(evidence, top, held, widening), floor)
+        except ConvergenceError:
+            break
+        if (value := wider.value(other.point, other.mode, other.dispersion)) > height + 1e-3:
+            best, height = (other, scales, widening), value
+    return best
+
+
+def _widened(scale: LearnedScale, widening: float) -> LearnedScale:
     if scale.request.hyperprior is not None:
         return scale
     assert isinstance(scale.hyperprior, Gamma)
-    return replace(scale, hyperprior=Gamma(1, scale.hyperprior.rate / _WIDER))
-
-
-def _height(evidence: Evidence, position: Position) -> float:
-    return evidence.value(position.point, position.mode, position.dispersion)
+    return replace(scale, hyperprior=Gamma(1, scale.hyperprior.rate / widening))
 
 
 def _notes(scales: Sequence[LearnedScale], top: Position) -> list[str]:
