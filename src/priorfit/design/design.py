@@ -200,6 +200,8 @@ class WhitenedDesign(Design):
         self.shape = Shape(inner.shape.rows, len(whitening)) if absorbs_sparse else inner.shape
 
     def block(self, rows: slice, sparse: Sparse | None) -> Block:
+        # Once the sparse columns are absorbed, this design has none for its callers to keep.
+        sparse = self._inner.sparse_part(rows) if sparse is None else sparse
         return self._inner.block(rows, sparse).whitened(self._whitening)
 
     def sparse_part(self, rows: slice) -> Sparse | None:
