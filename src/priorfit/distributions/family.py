@@ -75,6 +75,7 @@ class Family(ABC):
     separable: tuple[str, ...] = ()  # parameters whose maximum does not depend on the others
     kinked: str | None = None  # a parameter in which the likelihood has a corner at every value
     is_smooth = True  # apart from `kinked`
+    has_quick_quantiles = True  # SciPy has a formula for them, and need not search
 
     def summarise(self, sample: Sample) -> Any:
         """Reduce exactly observed rows to all that `estimate` and `loglik` need, sharing no memory with the user."""
@@ -111,6 +112,19 @@ class Family(ABC):
     def exact_interval(self, statistics: Any, known: Mapping[str, float], tail: float) -> dict[str, Any] | None:
         """Return both ends of each free parameter's exact confidence interval, if it has a closed form."""
         return None
+
+    def log_reference(self, index: int, theta: Floats) -> Floats:
+        """Return the log density under which a parameter that has no prior is integrated.
+
+        It is flat in a location and in the log of a scale or shape. A probability or a lone rate, which can be 0, has
+        Jeffreys' prior. A `df` or `theta`, whose likelihood stays up at infinity, is flat in its reciprocal's root.
+        """
+        (lower, upper, edges), value = list(self.parameters.values())[index], theta[index]
+        if math.inf in edges:
+            return -1.5 * np.log(value - lower)
+        edges = edges if len(theta) == 1 or upper - lower < math.inf else ()
+        ends = [end for end in (lower, upper) if math.isfinite(end)]
+        return np.asarray(sum(np.log(np.abs(value - end)) * (-0.5 if end in edges else -1) for end in ends))
 
     def limits(self, sample: Sample, known: Mapping[str, float]) -> dict[str, tuple[PerGroup, PerGroup]]:
         """Return the closed ranges to which the data confine the parameters that are ends of the support."""

@@ -122,6 +122,7 @@ class Uniform(Family):
     level = spread = "high"
     separable = ("low", "high")
     is_smooth = False
+    _width_share = 0.5  # the free ends together are flat in the log of the width
 
     def summarise(self, sample: Sample) -> Span:
         return Span(sample.n, *sample.extremes)
@@ -142,8 +143,12 @@ class Uniform(Family):
         if low >= high:
             raise InputError(f"The known low must be less than the known high, but they are {low:g} and {high:g}.")
         settled = Uniform()
+        settled._width_share = 1.0
         settled.support = Support(f"between the known ends, {low:.15g} and {high:.15g}", low, high, closed=True)
         return settled
+
+    def log_reference(self, index: int, theta: Floats) -> Floats:
+        return np.asarray(-np.log(theta[1] - theta[0]) * self._width_share)
 
     def unit(self, name: str, theta: Floats) -> PerGroup:
         return theta[1] - theta[0]

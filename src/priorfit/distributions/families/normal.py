@@ -68,10 +68,12 @@ class Normal(Family):
         scale = 1 / np.hypot(1 / prior.scale, n**0.5 / known["sigma"])
         return Conjugacy({"loc": pooled, "scale": scale}, worth)
 
-    def exact_interval(self, statistics: Moments, known: Mapping[str, float], tail: float) -> dict[str, Any]:
+    def exact_interval(self, statistics: Moments, known: Mapping[str, float], tail: float) -> dict[str, Any] | None:
         (n, mean, sd), tails = statistics, np.array([[tail], [1 - tail]])
         if "sigma" in known:
             return {"mu": mean + special.ndtri(tails) * known["sigma"] / n**0.5}
+        if in_any((n < 2) & (sd > 0)):  # fractional weights leave no degrees of freedom
+            return None
         df, spread = (n, np.hypot(sd, mean - known["mu"])) if "mu" in known else (n - 1, sd)
         return {
             "mu": mean + special.stdtrit(df, tails) * sd / df**0.5,

@@ -60,6 +60,7 @@ class Wrapped(Family):
             )
         self.generator, self.name = generator, f"scipy.stats.{generator.name}"
         discrete = isinstance(generator, stats.rv_discrete)
+        self.has_quick_quantiles = type(generator)._ppf is not stats.rv_continuous._ppf
         shapes = dict.fromkeys((generator.shapes or "").replace(",", " ").split(), REAL)
         described = generator._shape_info() if hasattr(generator, "_shape_info") else []
         for shape in described:

@@ -16,12 +16,19 @@ from priorfit.distributions.pooling.pool import Pool
 from priorfit.distributions.pooling.populations import Means, Population, Probabilities, Rates
 from priorfit.distributions.sample import Sample
 from priorfit.errors import InputError
+from priorfit.priors import Learn
+
+
+def _learns(prior: Any) -> bool:
+    return prior == "learn" if isinstance(prior, str) else isinstance(getattr(prior, "scale", prior), Learn)
 
 
 def asks_to_learn(prior: Any, family: Family) -> bool:
     by_name = prior if isinstance(prior, Mapping) else {"*": prior}
-    if not any(isinstance(one, str) and one == "learn" for one in by_name.values()):
+    if not (asked := [one for one in by_name.values() if _learns(one)]):
         return False
+    if asked[0] not in ("learn", Learn()):
+        raise InputError("Pooling learns the prior's centre and spread, and takes no options: write prior='learn'.")
     if list(by_name) not in (["*"], [family.level]):
         raise InputError(f"Write prior='learn' alone: it applies to {family.level}, and no other prior can join it.")
     return True

@@ -20,6 +20,7 @@ from priorfit.errors import NoEstimateError
 from priorfit.special import log_gamma_remainder
 
 Arguments = tuple[Floats, Floats]
+_CENTRE_SCALE = 3.0
 
 
 class Population(ABC):
@@ -29,6 +30,7 @@ class Population(ABC):
     data: Floats
     start: list[float]
     labels: tuple[str, ...] = ()
+    links: tuple[Any, Any] = np.positive, np.positive  # to a scale with no bounds, and back
 
     @abstractmethod
     def log_density(self, point: Floats) -> float:
@@ -57,6 +59,10 @@ class Population(ABC):
     @abstractmethod
     def quantile(self, first: Floats, second: Floats, q: Any, /) -> Floats: ...
 
+    def _near_start(self, point: Floats) -> Any:
+        """A wide hyperprior about the overall rate. Under a flat one, few events would leave the posterior improper."""
+        return -np.square((point[1] - self.start[0]) / _CENTRE_SCALE) / 2
+
     @property
     def totals(self) -> dict[str, Floats]:
         return dict(zip(self.labels, self.data, strict=False))
@@ -83,6 +89,7 @@ class _Tally:
 
 class Probabilities(Population):
     kind, labels = priors.Beta, ("successes", "trials")
+    links = special.logit, special.expit
 
     def __init__(self, statistics: Outcomes) -> None:
         successes, failures, _ = statistics
@@ -92,7 +99,7 @@ class Probabilities(Population):
 
     def log_density(self, point: Floats) -> float:
         (a, b), (successes, failures, trials) = self.prior(point), self._tallies
-        pooled = special.log_expit([point[1], -point[1]]) @ [successes.total + 0.5, failures.total + 0.5]
+        pooled = special.log_expit([point[1], -point[1]]) @ [successes.total, failures.total] + self._near_start(point)
         return float(
             pooled + successes.log_rising(float(a)) + failures.log_rising(float(b)) - trials.log_rising(float(a + b))
         )
@@ -117,14 +124,18 @@ class Probabilities(Population):
         return mean * total, (1 - mean) * total
 
     def cdf(self, a: Floats, b: Floats, value: Floats) -> Floats:
-        return np.asarray(special.betainc(a, b, np.clip(value, 0, 1)))
+        return np.asarray(special.betainc(a, b, value))
 
     def quantile(self, a: Floats, b: Floats, q: Any) -> Floats:
-        return np.asarray(special.betaincinv(a, b, q))
+        # The exact inverse slows down at large counts, where Cornish and Fisher's first term is as good.
+        (mean, variance), z, is_large = self.moments(a, b), special.ndtri(q), np.minimum(a, b) > 2000
+        values = mean + z * np.sqrt(variance) + (z * z - 1) * (1 - 2 * mean) / (3 * (a + b))
+        return np.where(is_large, values, special.betaincinv(np.where(is_large, np.nan, a), b, q))
 
 
 class Rates(Population):
     kind, labels = priors.Gamma, ("events", "exposure")
+    links = np.log, np.exp
 
     def __init__(self, statistics: Events) -> None:
         self.data, self._events = np.array(statistics[:2]), _Tally(statistics.events)
@@ -133,7 +144,9 @@ class Rates(Population):
     def log_density(self, point: Floats) -> float:
         (shape, rate), (events, exposure) = self.prior(point), self.data
         waiting = np.einsum("g,g", shape + events, np.log1p(exposure / rate))
-        return float((self._events.total + 0.5) * point[1] + self._events.log_rising(float(shape)) - waiting)
+        return float(
+            self._near_start(point) + self._events.total * point[1] + self._events.log_rising(float(shape)) - waiting
+        )
 
     def prior(self, point: Floats) -> Arguments:
         return np.exp(-2 * point[0]), np.exp(-2 * point[0] - point[1])
@@ -152,7 +165,7 @@ class Rates(Population):
         return mean / variance * mean, mean / variance
 
     def cdf(self, shape: Floats, rate: Floats, value: Floats) -> Floats:
-        return np.asarray(special.gammainc(shape, rate * np.maximum(value, 0)))
+        return np.asarray(special.gammainc(shape, rate * value))
 
     def quantile(self, shape: Floats, rate: Floats, q: Any) -> Floats:
         return np.asarray(special.gammaincinv(shape, q) / rate)

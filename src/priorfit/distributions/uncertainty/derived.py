@@ -16,9 +16,9 @@ from priorfit.errors import InputError, unknown_name
 _VALUES_AT_ONCE = 2**21
 
 
-def even_draws(uncertainty: Uncertainty) -> tuple[Floats, Floats]:
+def even_draws(uncertainty: Uncertainty, most: int = 2**15) -> tuple[Floats, Floats]:
     """Return evenly spread draws of shape (parameters, points, groups), and one more uniform number for each."""
-    count = int(np.clip(_VALUES_AT_ONCE // uncertainty.estimate.groups, 2**9, 2**15))
+    count = int(np.clip(_VALUES_AT_ONCE // uncertainty.estimate.groups, 2**9, most))
     uniforms = even_uniforms(uncertainty.width + 1, count)
     return uncertainty.draws(uniforms[:-1]), uniforms[-1]
 
@@ -39,8 +39,7 @@ def prediction_ends(uncertainty: Uncertainty, of: str, sizes: dict[str, Any], ta
     size = size_of(uncertainty.estimate, sizes)
     if of == "mean":
         return _ends_of(uncertainty, [lambda scipy, arguments: scipy.mean(*arguments)], size, tail)
-    _require_order(uncertainty)
-    theta, uniforms = even_draws(uncertainty)
+    theta, uniforms = even_draws(uncertainty, _most_draws(uncertainty))
     values = _quantile(*uncertainty.model.family.as_scipy(size, *theta), uniforms)
     return _central(values, tail)[:, None]
 
@@ -51,12 +50,12 @@ def _quantile(scipy: Any, arguments: tuple[Any, ...], q: Any) -> Floats:
 
 def _ends_of(uncertainty: Uncertainty, functions: list[Callable[..., Floats]], size: Any, tail: float) -> Floats:
     model, estimate = uncertainty.model, uncertainty.estimate
-    _require_order(uncertainty)
+    most = _most_draws(uncertainty)
     if model.free_names == [model.family.level] and estimate.pool is None:  # each function then moves with that one
         theta = np.repeat(estimate.mode.theta[:, None], 2, axis=1)
         theta[model.free[0]] = uncertainty.intervals(tail).ends[:, 0]
         return np.stack([np.sort(f(*model.family.as_scipy(size, *theta)), axis=0) for f in functions], axis=1)
-    distribution = model.family.as_scipy(size, *even_draws(uncertainty)[0])
+    distribution = model.family.as_scipy(size, *even_draws(uncertainty, most)[0])
     return np.stack([_central(function(*distribution), tail) for function in functions], axis=1)
 
 
@@ -69,6 +68,13 @@ def _central(values: Floats, tail: float) -> Floats:
     return np.where(place >= 0, ends, np.where(defined > 0, [[-np.inf], [np.inf]], np.nan))
 
 
-def _require_order(uncertainty: Uncertainty) -> None:
+def _most_draws(uncertainty: Uncertainty) -> int:
+    family = uncertainty.model.family
     if uncertainty.inference.shares is not None:
         raise InputError("A categorical distribution has no order or mean. interval() gives each level's probability.")
+    if family.support.discrete and not family.has_quick_quantiles:
+        raise InputError(
+            f"This interval is not available for {family.name}: SciPy finds its quantiles by adding up every "
+            "probability, which in a heavy tail can exhaust the memory. sample() gives draws of its parameters."
+        )
+    return 2**15 if family.has_quick_quantiles else 2**9

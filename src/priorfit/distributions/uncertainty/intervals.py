@@ -63,19 +63,19 @@ class Uncertainty:
     @quietly
     def intervals(self, tail: float, first: int | None = None) -> Intervals:
         """Return central intervals. Those of the groups after the `first` so many may be left as NaN."""
-        key = tail, int(np.searchsorted(self._found, first or self.estimate.groups))
+        key = tail, min(first or self.estimate.groups, self.estimate.groups)
         if key not in self._intervals:
             self._intervals[key] = self._find_intervals(*key)
         return self._intervals[key]
 
-    def _find_intervals(self, tail: float, count: int) -> Intervals:
-        estimate, model, groups = self.estimate, self.model, self._found[:count]
+    def _find_intervals(self, tail: float, first: int) -> Intervals:
+        estimate, model, groups = self.estimate, self.model, self._found[self._found < first]
         if estimate.pool is not None:
-            return Intervals(*estimate.pool.intervals(tail))
+            return Intervals(*estimate.pool.intervals(tail, first))
         if (posterior := estimate.posterior) is not None:
             ends = np.array([posterior.quantile(tail), posterior.quantile(1 - tail)])
             return Intervals(ends, posterior.mean(), ["from the exact posterior"])
-        if not (model.free and count):
+        if not (model.free and len(groups)):
             return Intervals(np.full((2, *self.inference.theta.shape), np.nan), None, [])
         if model.has_prior:
             return self._from_posterior(tail, groups)

@@ -78,15 +78,17 @@ def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, t
         moments = np.where(line > 0, line * surface.parameters(nodes)[index], 0)
         is_far = (np.abs(nodes[row] - centre[row]) > _FAR) & ~surface.is_open[row]
         is_far[: len(line) // 40 + 1] = is_far[-(len(line) // 40) - 1 :] = True
-        has_mean = (np.abs(moments) * is_far).sum(axis=0) < 1e-3 * np.abs(moments).sum(axis=0)
+        has_mean = (np.abs(moments) * (is_far | (line < 1e-7))).sum(axis=0) < 3e-3 * np.abs(moments).sum(axis=0)
         found.mean[row, groups] = np.where(has_mean, moments.sum(axis=0), np.nan)
         totals.append(grid.log_total)
         errors.append(grid.roughness())
         lost.append((line * is_far).sum(axis=0))
     found.log_total[groups] = np.mean(totals, axis=0)
-    is_smooth = (np.max(errors, axis=0) < 0.005) & (np.ptp(totals, axis=0) < 0.003)
+    # On a fine grid, totals differ by a corner in the density, which hardly moves a quantile.
+    is_smooth = (np.max(errors, axis=0) < 0.005) & (np.ptp(totals, axis=0) < (0.003, 0.01, 0.03)[min(number, 2)])
     found.is_converged[groups] = is_smooth & (np.max(lost, axis=0) < tail / 200)
-    found.rule[groups] = np.where((np.max(lost, axis=0) < 0.01) & np.isfinite(totals[0]), number, NO_INTEGRAL)
+    is_usable = (np.max(lost, axis=0) < 0.01) & (np.max(errors, axis=0) < 0.05) & (np.ptp(totals, axis=0) < 0.2)
+    found.rule[groups] = np.where(is_usable, number, NO_INTEGRAL)
 
 
 def draws(surface: Surface, rules: Integers, uniforms: Floats) -> Floats:

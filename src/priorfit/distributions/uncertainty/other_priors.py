@@ -17,11 +17,12 @@ from priorfit.errors import InputError, NoEstimateError
 from priorfit.priors.groups import with_arguments
 from priorfit.priors.log_scale import LogScaleNormal
 
-# The power of the width by which each argument is multiplied. The centre stays where it is.
+_COUNT = 0
+# The power of the width by which each argument is multiplied.
 _WIDENING: dict[type, dict[str, int]] = {
     priors.Flat: {},
-    priors.Beta: {"a": -2, "b": -2},
-    priors.Gamma: {"shape": -2, "rate": -2},
+    priors.Beta: {"a": _COUNT, "b": _COUNT},
+    priors.Gamma: {"shape": _COUNT, "rate": -2},
     priors.InverseGamma: {"shape": -2, "scale": -2},
     priors.LogNormal: {"sigma": 1},
     priors.Pareto: {"shape": -1},
@@ -53,14 +54,19 @@ def matched_prior(uncertainty: Uncertainty) -> priors.Prior:
     return LogScaleNormal(mean, np.cov(draws), logged) if logged else priors.MultivariateNormal(mean, np.cov(draws))
 
 
+def _scaled(argument: Any, power: int, width: float) -> Any:
+    """A count of imagined observations stops at Jeffreys' half, since less would pile the prior against a bound."""
+    return argument * width**power if power != _COUNT else np.maximum(argument / width**2, np.minimum(argument, 0.5))
+
+
 def _widened(model: Model, width: float) -> Model:
     each = {}
     for name, prior in model.priors.items():
         powers = _WIDENING.get(type(prior), {"scale": 1})
-        each[name] = with_arguments(prior, {key: getattr(prior, key) * width**power for key, power in powers.items()})
+        each[name] = with_arguments(prior, {key: _scaled(getattr(prior, key), powers[key], width) for key in powers})
     joint = model.joint
     if isinstance(joint, priors.Dirichlet):
-        joint = replace(joint, alpha=np.array(joint.alpha) / width**2)
+        joint = replace(joint, alpha=_scaled(np.array(joint.alpha), _COUNT, width))
     elif joint is not None:
         joint = replace(joint, cov=joint.cov * width**2)
     return replace(model, priors=each, joint=joint)
@@ -77,6 +83,7 @@ def under_width(stated: Uncertainty, width: float) -> list[Floats]:
     if np.isnan(theta).all() and uncertainty.estimate.posterior is None:
         raise NoEstimateError("There is no estimate under this prior.")
     has_sign = np.array([[model.family.parameters[name].lower < 0] for name in model.free_names])
+    has_sign &= not model.family.limits(estimate.description(), model.known)  # the data bound an end of the support
     positive = np.full_like(theta, np.nan)
     if has_sign.any():
         positive = np.where(has_sign, np.heaviside(even_draws(uncertainty)[0][model.free], 0).mean(axis=1), np.nan)

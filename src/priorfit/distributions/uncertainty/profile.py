@@ -26,7 +26,9 @@ def profile_end(surface: Surface, row: int, sign: int, z: Floats, refitted: list
     at, top = surface.coordinates(region.origin)[row], region.value(region.origin)
     start = np.nan_to_num(at, posinf=_AT_THE_BOUND, neginf=-_AT_THE_BOUND)
     farthest = np.where(surface.is_open[row], np.inf, _FARTHEST)
-    searched = np.flatnonzero(sign * at < np.inf)
+    step = sign * np.where(np.isinf(at), np.abs(point[row] - start), z * se)
+    is_endless, last = sign * at == np.inf, -z
+    searched = np.flatnonzero(~is_endless)
 
     def excess(held: Floats, which: Integers) -> Floats:
         groups = searched[which]
@@ -39,12 +41,15 @@ def profile_end(surface: Surface, row: int, sign: int, z: Floats, refitted: list
         reached, is_near = part.interior(theta), (gap < 2 * z[groups]) & (run != 0)
         slopes[:, groups] = np.where(is_near, (reached - point[:, groups]) / run, 0)
         point[:, groups] = np.where(is_near, reached, point[:, groups])
-        return np.where((gap < 0) & (np.abs(held - start[groups]) > farthest[groups]), 0, gap)
+        # Far along a level ridge, or an unbounded one, rounding error would pass for the end.
+        is_level = (np.abs(gap - last[groups]) < 1e-4 * np.abs(run / step[groups]) - 1e-5) & (gap > 0.01 - z[groups])
+        is_far = np.abs(held - start[groups]) > farthest[groups]
+        is_endless[groups], last[groups] = (gap < 0) & (is_level | is_far | (value > top[groups] + 0.5)), gap
+        return np.where(is_endless[groups], 0, gap)
 
-    step = sign * np.where(np.isinf(at), np.abs(point[row] - start), z * se)
     ends = np.full(surface.groups, sign * np.inf)
     ends[searched] = crossing(excess, start[searched], -z[searched], step[searched], 1e-5)
-    point[row] = np.where(np.abs(ends - start) > farthest, sign * np.inf, ends)
+    point[row] = np.where(is_endless, sign * np.inf, ends)
     return np.asarray(surface.parameters(point[:, None])[index, 0])
 
 

@@ -6,26 +6,11 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats, Integers, Mask
-from priorfit.distributions.family import Family
 from priorfit.distributions.search.region import Region
 from priorfit.distributions.search.starts import inside
 
 _POINTS_AT_ONCE = 2048
 _MANY = 10_000  # observations, below which the exact answer is cheap
-
-
-def log_reference(family: Family, name: str, value: Floats) -> Floats:
-    """Return the log density under which a parameter that has no prior is integrated.
-
-    It is flat in a location and in the log of a scale or shape. A lone probability or rate, which can be 0, has
-    Jeffreys' prior. A `df` or `theta`, whose likelihood does not fall at infinity, is flat in its reciprocal's root.
-    """
-    lower, upper, edges = family.parameters[name]
-    if np.inf in edges:
-        return -1.5 * np.log(value - lower)
-    edges = edges if len(family.parameters) == 1 or upper - lower < np.inf else ()
-    terms = [np.log(np.abs(value - end)) * (-0.5 if end in edges else -1) for end in (lower, upper) if np.isfinite(end)]
-    return np.asarray(sum(terms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +75,7 @@ class Surface:
         for start in range(0, points.shape[1], _POINTS_AT_ONCE):
             part = points[:, start : start + _POINTS_AT_ONCE]
             theta = self.parameters(part)
-            reference = sum(log_reference(model.family, model.names[i], theta[i]) for i in unnamed)
+            reference = sum(model.family.log_reference(i, theta) for i in unnamed)
             parts.append(self.region.values(theta) + reference + sum(self._log_jacobians(part)))
         return np.nan_to_num(np.concatenate(parts), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
