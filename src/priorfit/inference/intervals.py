@@ -1,11 +1,16 @@
 """Intervals for the reported coefficients."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats
-from priorfit.errors import InputError, unknown_name
+from priorfit.inference.uncertainty.hyperparameters import is_quasi
+from priorfit.inference.uncertainty.profile import profile_intervals
+from priorfit.inference.uncertainty.summaries import Posterior
 from priorfit.model.model import Model
 
 
@@ -15,14 +20,20 @@ class Interval(NamedTuple):
     method: str  # in words, for the summary
 
 
-def intervals(model: Model, se: Floats, level: float, method: str) -> Interval:
-    if method not in ("auto", "wald"):
-        raise unknown_name("interval method", method, ["auto", "wald"])
-    if not isinstance(level, float) or not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    tail = (1 + level) / 2
-    if method == "auto" and model.family.is_quadratic and model.mode.penalty.is_flat and not model.known:
-        reach, words = special.stdtrit(model.n - model.edf, tail) * se, "exact (Student's t)"
+def wald_intervals(model: Model, se: Floats, tail: float) -> Interval:
+    reach = -special.ndtri(tail) * se
+    return Interval(model.coefficients - reach, model.coefficients + reach, "Wald's (from the curvature at the mode)")
+
+
+def default_intervals(
+    model: Model, se: Callable[[], Floats], posterior: Callable[[], Posterior], tail: float
+) -> Interval:
+    """Use the profile likelihood with no prior, and otherwise the posterior."""
+    if math.isnan(model.dispersion):
+        return wald_intervals(model, se(), tail)
+    if model.mode.penalty.is_flat and not (model.family.is_quadratic or is_quasi(model.family)):
+        with model.mode.loss.rows.cores():
+            ends, method = profile_intervals(model, se(), tail)
     else:
-        reach, words = special.ndtri(tail) * se, "Wald's (from the curvature at the mode)"
-    return Interval(model.coefficients - reach, model.coefficients + reach, words)
+        ends, method = posterior().quantiles(model.mode.basis.matrix, np.array([tail, 1 - tail])), posterior().method
+    return Interval(ends[:, 0], ends[:, 1], method)

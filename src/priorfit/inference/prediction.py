@@ -1,7 +1,7 @@
 """Predictions for new rows, at the mode."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import InputError
 from priorfit.model import inputs
 from priorfit.model.model import Model
+
+_OF_A_MEAN = ("exposure", "offset")
 
 
 class NewRows(NamedTuple):
@@ -30,9 +32,9 @@ class NewRows(NamedTuple):
         return result
 
 
-def read_new_rows(model: Model, data: Any, given: Mapping[str, Any]) -> NewRows:
-    """Encode new data, with the `exposure` and `offset` that are given or that the model finds in it by name."""
-    named = {role: name for role, name in model.description.options.items() if role in ("exposure", "offset")}
+def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequence[str] = _OF_A_MEAN) -> NewRows:
+    """Encode new data, with the options in `roles` that are given or that the model finds in it by name."""
+    named = {role: name for role, name in model.description.options.items() if role in roles}
     wanted = (
         [*model.training.encoder.columns, *filter(None, named.values())]
         if isinstance(data, str | os.PathLike)
@@ -47,14 +49,15 @@ def read_new_rows(model: Model, data: Any, given: Mapping[str, Any]) -> NewRows:
         source = given.get(role, named.get(role))
         if role not in given and (source is None or frame is None or source not in frame):
             column = f"the column {source!r} in the new data, or " if source else ""
-            raise InputError(f"The model was fitted with an {role}, so a prediction needs one: give {column}{role}=.")
+            raise InputError(f"The model was fitted with {role}=, so a prediction needs it too: give {column}{role}=.")
         option = inputs.read_option(role, source, frame, length).values
         values[role] = option if kept is None else option[kept]
     if not design.shape.rows:
         return NewRows(None, kept, length)
     offset, exposure = inputs.offset_and_exposure(values.get("offset"), values.get("exposure"), model.family)
     unknown = np.broadcast_to(np.nan, design.shape.rows)
-    return NewRows(Rows(design, Observations(unknown, offset=offset, exposure=exposure)), kept, length)
+    observed = Observations(unknown, None, offset, exposure, None, values.get("precision"), values.get("trials"))
+    return NewRows(Rows(design, observed), kept, length)
 
 
 def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:

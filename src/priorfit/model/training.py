@@ -21,6 +21,7 @@ from priorfit.likelihood.registry import Likelihood
 from priorfit.model import inputs
 from priorfit.objective.assignment import Group, assign_priors
 from priorfit.objective.resolution import free_columns
+from priorfit.priors.carried import spelled_out
 from priorfit.solver.problem import Problem
 
 
@@ -105,7 +106,7 @@ def prepare(
     layout = predictors.select(kept, observed.copies)
     if not layout.width:
         raise InputError("The model has no columns, not even an intercept.")
-    groups = assign_priors(prior, layout)
+    groups = assign_priors(spelled_out(prior, layout, predictors.base_levels), layout)
     built = predictors.build(free_columns(groups, layout.width))
     problem = Problem(Rows(built.design, observed), built.basis, layout, built.rounding, name)
     encoder = built.encoder

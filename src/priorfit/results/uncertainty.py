@@ -1,25 +1,149 @@
-"""What a fitted regression reports of the rest of its posterior."""
+"""What a fitted regression reports of the rest of its posterior. The modules that work it out load on first use."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from priorfit.inference.intervals import Interval, intervals
+from priorfit.errors import InputError, unknown_name
+from priorfit.inference.prediction import NewRows, read_new_rows
+from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.results.estimates import Estimates, quiet
 from priorfit.results.labelled import labelled_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from priorfit.inference.intervals import Interval
+    from priorfit.inference.uncertainty.summaries import Posterior
+    from priorfit.priors import MultivariateNormal
+    from priorfit.results.sensitivity import Sensitivity
+
+_ENDS = ("lower", "upper")
+_TARGETS = ("mean", "observation")
+
 
 class Uncertainty(Estimates):
     def interval(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
-        """Return `lower` and `upper` for each coefficient. `method="wald"` is the estimate plus or minus z times se."""
+        """Return `lower` and `upper` for each coefficient.
+
+        Under a prior they bound the central part of the posterior, and with none they are the profile likelihood's.
+        `method="wald"` is the estimate plus or minus z times se.
+        """
         lower, upper, _ = self._intervals(level, method)
-        return labelled_frame(np.column_stack([lower, upper]), self._model.layout.names, ("lower", "upper"))
+        return labelled_frame(np.column_stack([lower, upper]), self._model.layout.names, _ENDS)
+
+    @quiet
+    def sample(self, n: int = 1000, seed: Any = 0) -> pd.DataFrame:
+        """Return `n` draws from the posterior, with a column for each coefficient. No prior counts as a flat one."""
+        import pandas as pd
+
+        generator = sample_generator(n, self._model.layout.width, seed)
+        draws = self._posterior.sample(int(n), generator)
+        return pd.DataFrame((self._model.mode.basis.matrix @ draws.T).T, columns=self._model.layout.names, copy=False)
+
+    @quiet
+    def predict_interval(
+        self,
+        new: Any,
+        level: float = 0.95,
+        of: str = "mean",
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+        precision: Any = None,
+    ) -> pd.DataFrame:
+        """Return `lower` and `upper` for each row of `new`: for its `"mean"`, as in `predict`, or its `"observation"`.
+
+        An observation is on the scale of the response, so with `trials` it is a count of successes. Per-row options are
+        found in `new` by name, unless they are given here. A row with a missing value gets NaN.
+
+        With classes, each end of a mean has a column for each class. An ordinal observation's ends are classes, and a
+        multinomial one gets a column for each class, which marks the fewest that hold `level` between them.
+        """
+        import pandas as pd
+
+        from priorfit.inference.uncertainty.predictive import predictive_intervals
+
+        tail = tail_of(level)
+        if of not in _TARGETS:
+            raise unknown_name("value of of=", of, _TARGETS)
+        if new is None:
+            raise InputError("predict_interval needs the rows to predict.")
+        options = {"exposure": exposure, "offset": offset, "trials": trials, "precision": precision}
+        given = {role: value for role, value in options.items() if value is not None}
+        rows = read_new_rows(self._model, new, given, tuple(options)[: 2 if of == "mean" else 4])
+        index = new.index if isinstance(new, pd.DataFrame) else None
+        if self._model.family.has_classes:
+            return self._class_intervals(rows, tail, of, index)
+        ends = predictive_intervals(self._model, self._posterior, rows, tail, of)
+        return pd.DataFrame(ends, index, list(_ENDS))
+
+    def _class_intervals(self, rows: NewRows, tail: float, of: str, index: Any) -> pd.DataFrame:
+        import pandas as pd
+
+        from priorfit.inference.uncertainty.classes import central_classes, class_chances, likeliest_classes
+
+        chances = class_chances(self._model, self._posterior, rows, tail)
+        classes = list(self._model.family.classes)  # type: ignore[attr-defined]
+        if of == "mean":
+            return pd.DataFrame(
+                np.hstack([chances[:, 0], chances[:, 1]]), index, pd.MultiIndex.from_product([_ENDS, classes])
+            )
+        if self.family == "multinomial":
+            return pd.DataFrame(likeliest_classes(chances[:, 2], tail), index, classes)
+        ends = (
+            pd.Categorical.from_codes(codes, classes, ordered=True) for codes in central_classes(chances[:, 2], tail).T
+        )
+        return pd.DataFrame(dict(zip(_ENDS, ends, strict=True)), index)
+
+    @quiet
+    def sensitivity(self) -> Sensitivity:
+        """Refit under tighter and wider priors, and say which conclusions are the data's and which the prior's."""
+        from priorfit.inference.uncertainty.posterior import posterior_of
+        from priorfit.inference.uncertainty.widening import require_scaled_prior, surprises, widened
+        from priorfit.results.sensitivity import Point, Sensitivity
+
+        require_scaled_prior(self._model)
+
+        def refit(width: float) -> Point:
+            model = self._model if width == 1 else widened(self._model, width)
+            posterior, matrix = self._posterior if width == 1 else posterior_of(model, 0.25), model.mode.basis.matrix
+            lower, upper = posterior.quantiles(matrix, np.array([0.025, 0.975])).T
+            return Point(model.coefficients, lower, upper, posterior.p_positive(matrix))
+
+        return Sensitivity(self._model.layout.names, refit, *surprises(self._model))
+
+    @quiet
+    def as_prior(self) -> MultivariateNormal:
+        """Return the Normal with the posterior's mean and covariance, to pass as the next fit's `prior`.
+
+        Columns are matched by name. A new level gets the prior that it would have had in this fit.
+        """
+        from priorfit.inference.uncertainty.carrying import carried_prior, require_carriable
+
+        require_carriable(self._model)
+        return carried_prior(self._model, self._posterior)
+
+    @cached_property
+    @quiet
+    def _posterior(self) -> Posterior:
+        from priorfit.inference.uncertainty.posterior import posterior_of
+
+        return posterior_of(self._model)
 
     @quiet
     def _intervals(self, level: float, method: str) -> Interval:
-        return intervals(self._model, self._se, level, method)
+        from priorfit.inference.intervals import default_intervals, wald_intervals
+
+        tail = tail_of(level)
+        check_method(method)
+        if method == "wald":
+            return wald_intervals(self._model, self._se, tail)
+        known: dict[float, Interval] = self.__dict__.setdefault("_known_intervals", {})
+        if tail not in known:
+            known[tail] = default_intervals(self._model, lambda: self._se, lambda: self._posterior, tail)
+        return known[tail]

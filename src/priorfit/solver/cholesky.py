@@ -49,6 +49,14 @@ class Cholesky(Factor):
             head = lapack.dpotrs(self._factor, head - self._reduced.T @ tail, 1)[0]
         return np.concatenate([head, (tail.T / self._levels).T - self._reduced @ head])
 
+    def draw(self, noise: Floats) -> Floats:
+        """Give each column of white noise the inverse as its covariance."""
+        size = len(self._factor)
+        head: Floats = blas.dtrsm(1.0, self._factor, noise[:size], lower=1, trans_a=1) if size else noise[:0]
+        if self._reduced is None:
+            return head
+        return np.vstack([head, noise[size:] / np.sqrt(self._levels)[:, None] - self._reduced @ head])
+
     def log_determinant(self) -> float:
         return float(2 * np.log(self._factor.diagonal()).sum() + np.log(self._levels).sum())
 

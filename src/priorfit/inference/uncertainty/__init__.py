@@ -1,0 +1,1 @@
+"""A regression's posterior and profile likelihood. `posterior.posterior_of` chooses the method."""

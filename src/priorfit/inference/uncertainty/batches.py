@@ -1,0 +1,98 @@
+"""The loss at many coefficient vectors in one pass, and what that costs."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.data.threads import slices
+from priorfit.design.accumulator import Shape
+from priorfit.design.block import Block
+from priorfit.design.rows import Chunk, Rows
+from priorfit.design.stacked import StackedBlock
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+
+_CELLS_IN_CACHE = 30_000
+_CELLS_IN_A_PRODUCT = 300_000
+
+
+class Losses(NamedTuple):
+    values: Floats  # (points,)
+    gradients: Floats  # (points, width), or with no columns if they were not asked for
+
+    def __add__(self, other: tuple) -> "Losses":  # type: ignore[type-arg]
+        return Losses(self.values + other[0], self.gradients + other[1])
+
+
+def seconds_a_point(shape: Shape) -> float:
+    """Return a nominal cost. Budgets use it in place of a clock, so that the same call always does the same work."""
+    likelihood = 12 if shape.predictors == 1 else 20 + 12 * shape.predictors
+    return 1e-9 * (shape.rows * (likelihood + shape.dense / 6 + 2 * shape.entries) + 30 * shape.width)
+
+
+def products(x: Block, points: Floats) -> Floats:
+    """Return `X b` for each row of `points`: (points, rows), with a last axis if a row has several predictors."""
+    if not isinstance(x, StackedBlock):
+        return np.ascontiguousarray(x.times(points.T).T)
+    grid = np.zeros((len(x.stack.loadings), len(points), x.stack.column[-1] + 1))
+    grid[x.stack.kind, :, x.stack.column] = points.T
+    by_predictor = np.tensordot(x.stack.loadings.T, grid, 1).reshape(-1, grid.shape[2])
+    return np.moveaxis(products(x.base, by_predictor).reshape(-1, len(points), len(x)), 0, -1)
+
+
+def transposed_products(chunk: Chunk, values: Floats) -> Floats:
+    """Return the weighted `X' v` for each `v` in `values`, with shape (points, width)."""
+    x, weight = chunk.x, 1.0 if chunk.observed.weight is None else chunk.observed.weight
+    if not isinstance(x, StackedBlock):
+        return x.transposed_times((values * weight).T).T
+    totals = x.base.transposed_times((np.moveaxis(values, -1, 0) * weight).reshape(-1, len(x)).T)
+    by_kind = np.tensordot(x.stack.loadings, totals.T.reshape(values.shape[2], len(values), -1), 1)
+    return by_kind[x.stack.kind, :, x.stack.column].T
+
+
+def predictors(chunk: Chunk, points: Floats) -> Floats:
+    eta = products(chunk.x, points)
+    if (offset := chunk.observed.offset) is not None:
+        eta += offset if eta.ndim == offset.ndim + 1 else offset[:, None]
+    return eta
+
+
+def losses(rows: Rows, family: Family, points: Floats, with_gradients: bool = False) -> Losses:
+    """Return half the deviance at each row of `points`. It is NaN where some mean is invalid."""
+
+    def of_chunk(chunk: Chunk) -> Losses:
+        weight, cells = chunk.observed.weight, len(chunk.x) * rows.shape.predictors
+        result = Losses(np.empty(len(points)), np.empty((len(points), points.shape[1] * with_gradients)))
+        for batch in slices(len(points), max(16, _CELLS_IN_A_PRODUCT // cells)):
+            eta = predictors(chunk, points[batch])
+            for part in slices(len(eta), max(1, _CELLS_IN_CACHE // cells)):
+                loss, eta[part], _ = family.terms(chunk.observed, eta[part], Curvature.NONE)
+                result.values[batch][part] = loss.sum(axis=1) if weight is None else loss @ weight
+            if with_gradients:
+                result.gradients[batch] = transposed_products(chunk, eta)
+        return result
+
+    return rows.sum(of_chunk)  # type: ignore[no-any-return]
+
+
+def log_jeffreys(rows: Rows, family: Family, points: Floats) -> Floats:
+    """Return half the log determinant of the information at each row of `points`."""
+
+    def information(chunk: Chunk, batch: Floats) -> Floats:
+        observed, eta = chunk.observed, predictors(chunk, batch)
+        if not isinstance(chunk.x, StackedBlock):
+            x, bend = chunk.x.densified().dense(), np.broadcast_to(family.information(observed, eta, 0), eta.shape)
+            return np.asarray((bend[:, None] * observed.weighted(x).T) @ x)
+        x = np.stack([block.densified().dense() for block in chunk.x.predictor_designs()], axis=1)
+        repeated, flat = observed.mapped(lambda values: np.tile(values, len(batch))), eta.reshape(-1, eta.shape[2])
+        bends: Any = sum(
+            family.information(repeated, flat, part).matrices() for part in range(family.information_parts)
+        )
+        halves = repeated.weighted(bends).reshape(*eta.shape, -1) @ x
+        return np.asarray(x.reshape(-1, x.shape[2]).T @ halves.reshape(len(batch), -1, x.shape[2]))
+
+    size = max(1, _CELLS_IN_A_PRODUCT // (min(rows.shape.rows, 2000) * rows.shape.predictors * points.shape[1]))
+    totals = (rows.sum(partial(information, batch=points[part])) for part in slices(len(points), size))
+    return np.concatenate([np.linalg.slogdet(total)[1] / 2 for total in totals])

@@ -1,0 +1,56 @@
+"""A fit's posterior as the next fit's prior."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from priorfit.errors import InputError, listing
+from priorfit.inference.uncertainty.summaries import Posterior
+from priorfit.model.model import Model
+from priorfit.objective.assignment import WEAK, Group
+from priorfit.priors import Flat, Jeffreys, MultivariateNormal
+from priorfit.priors.carried import CarriedPrior
+
+_WIDEST = 4000
+
+
+def require_carriable(model: Model) -> None:
+    if model.layout.width > _WIDEST:
+        raise InputError(f"as_prior() holds a full covariance, so it takes at most {_WIDEST:,} coefficients.")
+    if model.family.name == "multinomial":
+        raise InputError("A multinomial prior is the same for every class, so a multinomial fit cannot become one.")
+    encoder = getattr(model.training.encoder, "base", model.training.encoder)
+    if learned := [key for key, state in getattr(getattr(encoder, "variables", None), "state", {}).items() if state]:
+        raise InputError(
+            f"{listing(learned)} would be learned again from the new rows, and so change its meaning. "
+            "Work those columns out beforehand, the same way for both fits."
+        )
+
+
+def carried_prior(model: Model, posterior: Posterior) -> CarriedPrior:
+    layout, (mean, cov) = model.layout, posterior.moments()
+    cuts = len(getattr(model.family, "classes", "1")) - 1  # a prior cannot reach an ordinal model's cut points
+    matrix = model.mode.basis.matrix[: layout.width - cuts]
+    cov = np.asarray(matrix @ (matrix @ cov).T)
+    owner = {int(position): group for group in model.groups for position in group.positions}
+    for_new = {
+        term: _for_new_columns(owner.get(int(positions[-1])))
+        for term, positions in layout.terms.items()
+        if len(positions)
+    }
+    for_new["*"] = _for_new_columns(next((group for group in model.groups if group.label == "*"), None))
+    for group in model.groups:
+        for_new |= getattr(group.prior, "for_new", {})
+    means = dict(zip(layout.names, matrix @ mean, strict=False))
+    return CarriedPrior(means, (cov + cov.T) / 2, for_new, dict(model.description.base_levels))
+
+
+def _for_new_columns(group: Group | None) -> Any:
+    """A column that the fit has not met gets the prior that it would have had there."""
+    if group is None:
+        return Flat()
+    prior: Any = group.prior
+    if isinstance(prior, MultivariateNormal | Jeffreys) or group.adapted == WEAK:
+        return WEAK
+    return WEAK if any(isinstance(getattr(prior, field.name), tuple) for field in fields(prior)) else prior

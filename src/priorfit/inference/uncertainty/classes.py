@@ -1,0 +1,58 @@
+"""Intervals for new rows of a multinomial or ordinal model."""
+
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Mask
+from priorfit.data.threads import slices
+from priorfit.design.block import Block
+from priorfit.design.rows import Chunk
+from priorfit.design.stacked import StackedBlock
+from priorfit.inference.prediction import NewRows
+from priorfit.inference.uncertainty.batches import predictors
+from priorfit.inference.uncertainty.predictive import unseen_variances
+from priorfit.inference.uncertainty.summaries import Posterior
+from priorfit.model.model import Model
+
+_DRAWS = 6000
+
+
+def class_chances(model: Model, posterior: Posterior, new: NewRows, tail: float) -> Floats:
+    """Return the lower end, the upper end and the posterior mean of each chance, with shape (rows, 3, classes)."""
+    family: Any = model.family
+    if new.rows is None:
+        return np.full((new.length, 3, len(family.classes)), np.nan)
+    generator, shape = np.random.default_rng(0), new.rows.shape
+    count = int(np.clip(2e7 / shape.width, 200, _DRAWS))
+    draws, unseen, noise = posterior.sample(count, generator), unseen_variances(model, new), posterior.noise
+    squares = noise.squares(generator.choice(len(noise.weights), count, p=noise.weights))
+    # A new level has an effect on each class of a multinomial model, and one effect in an ordinal model.
+    scores = generator.standard_normal((count, 1, 1 if family.name == "ordinal" else shape.predictors))
+
+    def of_chunk(chunk: Chunk) -> Floats:
+        assert isinstance(chunk.x, StackedBlock)
+        dense, sparse, found = chunk.x.base.dense(), chunk.x.sparse, []
+        for part in slices(len(dense), max(4, 200 // shape.predictors)):
+            x = StackedBlock(Block(dense[part], None if sparse is None else sparse[part]), chunk.x.stack)
+            eta = predictors(Chunk(x, chunk.observed.take(part), part), draws)
+            eta += np.sqrt(squares @ unseen[chunk.positions][part].T)[:, :, None] * scores
+            chances = np.nan_to_num(family.mean(eta))  # a Gaussian approximation can put two cut points out of order
+            found.append(np.stack([*np.quantile(chances, [tail, 1 - tail], axis=0), chances.mean(axis=0)], axis=1))
+        return np.concatenate(found)
+
+    return new.spread_out(new.rows.each(of_chunk))
+
+
+def central_classes(chances: Floats, tail: float) -> Floats:
+    """Return the numbers of the lowest and the highest class of each row's interval, or -1 for a missing row."""
+    below = np.cumsum(chances, axis=1)
+    ends = np.column_stack([(below[:, :-1] < share * below[:, -1:]).sum(axis=1) for share in (tail, 1 - tail)])
+    return np.where(np.isnan(below[:, :1]), -1, ends)
+
+
+def likeliest_classes(chances: Floats, tail: float) -> Mask:
+    """Mark the fewest classes that hold the level between them."""
+    ordered = -np.sort(-chances)
+    last = (np.cumsum(ordered, axis=1)[:, :-1] < 1 - 2 * tail).sum(axis=1, keepdims=True)
+    return np.asarray(chances >= np.take_along_axis(ordered, last, 1))

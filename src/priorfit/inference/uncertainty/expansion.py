@@ -1,0 +1,88 @@
+"""The loss's quadratic expansion, and a check of how well it holds across the posterior."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.design.rows import Chunk, Rows
+from priorfit.inference.uncertainty.batches import products, seconds_a_point, transposed_products
+from priorfit.inference.uncertainty.factors import gaussian_draws, loosely_solved
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+from priorfit.model.model import Model
+from priorfit.objective.loss import Loss
+from priorfit.solver.dual import Dual
+
+_FARTHEST_MOVE = 3.0
+
+
+class Expansion(NamedTuple):
+    coef: Floats
+    value: float
+    gradient: Floats
+    gram: Any
+
+    @classmethod
+    def of(cls, loss: Loss, coef: Floats, curvature: Curvature = Curvature.OBSERVED) -> "Expansion":
+        return cls(coef, *loss.at(coef, curvature))
+
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the value and the gradient at a point, or at each row of a matrix."""
+        moves = points - self.coef
+        change = (self.gram @ moves.T).T
+        return self.value + np.vecdot(self.gradient + change / 2, moves), self.gradient + change
+
+
+def expansion_at_mode(model: Model, loss: Loss) -> tuple[Expansion, Curvature, Any]:
+    """Expand with the observed curvature, or with the expected one where the observed may not be positive.
+
+    Also return the fit's own factor, if it is the one for this expansion.
+    """
+    mode, family = model.mode, model.family
+    if mode.penalty.is_normal and not mode.on_boundary:
+        if loss.is_implicit and not isinstance(model.factor, Dual):
+            return Expansion.of(loss, mode.coef, Curvature.EXPECTED), Curvature.EXPECTED, model.factor
+        if family.is_canonical and not mode.loss.is_implicit and model.factor and mode.nearby is not None:
+            # Making that factor has left the information at the mode in `nearby`.
+            gradient = -mode.penalty.plus_gradient(np.zeros(len(mode.coef)), mode.coef)
+            return Expansion(mode.coef, mode.deviance / 2, gradient, mode.nearby), Curvature.OBSERVED, model.factor
+
+    def is_convex(chunk: Chunk) -> bool:
+        bend = family.terms(chunk.observed, chunk.predictor(mode.coef), Curvature.OBSERVED)[2]
+        return bool(np.all(np.asarray(bend) >= 0))
+
+    is_safe = family.is_canonical or (not mode.on_boundary and all(loss.rows.each(is_convex)))
+    curvature = Curvature.OBSERVED if is_safe else Curvature.EXPECTED
+    return Expansion.of(loss, mode.coef, curvature), curvature, None
+
+
+class Misfit(NamedTuple):
+    """How the true gradient departs from the expansion's, over draws from the Gaussian approximation."""
+
+    gradient: Floats  # the mean departure
+    steps: Floats  # (draws, width): the Newton steps that the departures from that mean would cause
+
+
+def probe(
+    rows: Rows, family: Family, expansion: Expansion, curvature: Curvature, factor: Any, dispersion: float
+) -> Misfit:
+    """Compare gradients at a few draws. A coefficient's ends are off by about two thirds of its steps' spread."""
+    count = int(np.clip(0.05 / seconds_a_point(rows.shape), 12, 200))
+    moves = gaussian_draws(factor, len(expansion.coef), count, np.random.default_rng(0)) * dispersion**0.5
+
+    def departures(chunk: Chunk) -> Floats:
+        observed, eta = chunk.observed, chunk.predictor(expansion.coef)
+        _, slope, own = family.terms(observed, eta, curvature)
+        bend: Any = own
+        changes = products(chunk.x, moves.T)
+        if not family.link.has_units:  # one wild row must not swamp the coefficients that it barely touches
+            changes.clip(-_FARTHEST_MOVE, _FARTHEST_MOVE, out=changes)
+        for part in np.array_split(changes, min(count, changes.size // 30_000 + 1)):
+            expected = np.array([bend.times(change) for change in part]) if family.has_classes else bend * part
+            part[:] = family.terms(observed, eta + part, Curvature.NONE)[1] - slope - expected
+        return transposed_products(chunk, changes).T
+
+    found = rows.sum(departures)
+    mean = np.nan_to_num(found.mean(axis=1), posinf=0, neginf=0)
+    return Misfit(mean, loosely_solved(factor, found - mean[:, None]).T)

@@ -1,0 +1,115 @@
+"""The coefficients' posterior as a Gaussian, at given values of the dispersion, theta and the learned scales."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.inference.uncertainty.batches import seconds_a_point
+from priorfit.inference.uncertainty.expansion import Expansion, expansion_at_mode
+from priorfit.inference.uncertainty.factors import LARGEST_STORED, factorised, loosely_solved, seconds_a_factor
+from priorfit.inference.uncertainty.hyperparameters import Hyperparameters, Setting
+from priorfit.inference.uncertainty.sites import Sites, awkward_columns
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+from priorfit.model.model import Model
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.newton import Newton
+
+
+class Gaussian(NamedTuple):
+    """The covariance is the inverse of `factor`, times the setting's dispersion."""
+
+    setting: Setting
+    mean: Floats
+    factor: Any
+    sites: Sites | None
+    log_evidence: float
+
+
+class Gaussians:
+    def __init__(self, model: Model) -> None:
+        self.model, self.rows = model, model.rows()
+        self.hyperparameters = Hyperparameters(model, self.rows)
+        self.expansion, self.curvature, self._factor = expansion_at_mode(model, self.loss(model.family))
+        self.has_sites = len(awkward_columns(model.mode.penalty)) > 0
+        self.has_jeffreys = bool(model.mode.penalty.jeffreys) and not model.family.is_quadratic
+        # Where the expansion barely holds, it is made afresh at each setting's own mode.
+        self.follows_mode = False
+        self.tilt = np.zeros(len(model.mode.coef))  # added to the gradient
+        if self.has_jeffreys:
+            self.tilt = -self.expansion.gradient
+
+    def loss(self, family: Family) -> Loss:
+        return Loss(self.rows, family, self.rows.shape.is_wide and self.rows.shape.width > LARGEST_STORED)
+
+    @property
+    def seconds_each(self) -> float:
+        shape = self.rows.shape
+        reads = 3 if self.follows_mode else self.hyperparameters.has_theta
+        factor = seconds_a_factor(shape)
+        sites = 3 * (2 * factor + 1e-5 * shape.width) if self.has_sites else 0
+        return factor + sites + reads * (factor + seconds_a_point(shape) * (2 + shape.dense / 10))
+
+    @cached_property
+    def fitted(self) -> Gaussian:
+        """The Gaussian at the fitted setting."""
+        setting, sites = self.hyperparameters.fitted, None
+        if self._factor is not None:
+            return Gaussian(setting, self.expansion.coef, self._factor, None, 0.0)
+        if self.has_sites:
+            information = self.expansion.gram.diagonal() / setting.dispersion
+            sites = Sites.first(setting.penalty, self.expansion.coef, information)
+        sweeps = int(np.clip(1 / seconds_a_factor(self.rows.shape), 4, 30))
+        return self._propagated(setting, self.expansion, sites, sweeps)
+
+    def at(self, logs: Floats) -> Gaussian:
+        """Return the Gaussian where the logs of the hyperparameters are these."""
+        setting, expansion = self.hyperparameters.at(logs), self.expansion
+        if self.follows_mode:
+            expansion = self._at_mode(setting)
+        elif setting.family != self.model.family:
+            expansion = Expansion.of(self.loss(setting.family), expansion.coef, self.curvature)
+        if (sites := self.fitted.sites) is not None and self.model.learned:
+            sites = Sites.first(setting.penalty, self.fitted.mean, expansion.gram.diagonal() / setting.dispersion)
+        return self._propagated(setting, expansion, sites, 4)
+
+    def _at_mode(self, setting: Setting) -> Expansion:
+        loss = self.loss(setting.family)
+        newton = Newton.start(loss, setting.penalty.times(setting.dispersion), self.expansion.coef)
+        newton.run(setting.dispersion, most_steps=12, tolerance=1e-3)
+        if self.curvature is Curvature.OBSERVED and newton.is_fresh:
+            return Expansion(newton.coef, newton.local.value, newton.local.gradient, newton.gram)
+        return Expansion.of(loss, newton.coef, self.curvature)
+
+    def _propagated(self, setting: Setting, expansion: Expansion, sites: Sites | None, sweeps: int) -> Gaussian:
+        gaussian = self._solved(setting, expansion, sites)
+        for sweep in range(sweeps if sites else 0):
+            assert sites is not None
+            variance = setting.dispersion * gaussian.factor.inverse_diagonal()[sites.columns]
+            sites, correction, change = sites.updated(setting.penalty, gaussian.mean[sites.columns], variance, 0.7)
+            if change < 0.02 or sweep == sweeps - 1:
+                return gaussian._replace(log_evidence=gaussian.log_evidence + correction)
+            gaussian = self._solved(setting, expansion, sites)
+        return gaussian
+
+    def _solved(self, setting: Setting, expansion: Expansion, sites: Sites | None) -> Gaussian:
+        coef, dispersion = expansion.coef, setting.dispersion
+        normal: Penalty = replace(setting.penalty, corners=None, tails=None, jeffreys=0.0)
+        total = normal.times(dispersion).plus_curvature(expansion.gram)
+        value, pull = normal.value(coef), normal.plus_gradient(np.zeros(len(coef)), coef)
+        if sites is not None:
+            added = np.zeros(len(coef))
+            added[sites.columns] = dispersion * sites.precision
+            total, value = total.plus_diagonal(added), value - sites.log_density(coef[sites.columns]).sum()
+            pull[sites.columns] -= sites.pull(coef[sites.columns])
+        factor, gradient = factorised(total), expansion.gradient + self.tilt + dispersion * pull
+        step = -loosely_solved(factor, gradient)
+        misfit = value + (expansion.value + gradient @ step / 2) / dispersion
+        # A determinant from random probes is too costly and too rough to weigh settings by.
+        volume = len(coef) * math.log(dispersion) - factor.log_determinant() if factor.is_explicit else 0.0
+        return Gaussian(setting, coef + step, factor, sites, float(setting.log_constant + volume / 2 - misfit))

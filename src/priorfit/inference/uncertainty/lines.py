@@ -1,0 +1,112 @@
+"""The true shape of single coefficients' posteriors, where the whole is too large to sample.
+
+Moving a rare level's coefficient changes the predictor of its own few rows, and that of the others very little. So the
+loss is worked out exactly on those rows, and by its expansion elsewhere, for all such levels in one pass.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.threads import slices
+from priorfit.design.rows import Chunk
+from priorfit.inference.uncertainty.gaussians import Gaussian, Gaussians
+from priorfit.inference.uncertainty.mixture import SCORES, Shapes
+from priorfit.inference.uncertainty.sites import cell_masses
+from priorfit.likelihood.links import Curvature
+from priorfit.posterior.weights import interpolated
+
+_MOVES = 1.5 * np.sinh(np.linspace(-2.8, 2.8, 14))  # in standard deviations, out to 12
+_MOST_ENTRIES = 4_000_000
+
+
+class Lines(NamedTuple):
+    """For each column, the signed root of twice the rise in the objective at each of `_MOVES`."""
+
+    columns: Integers
+    shares: Floats  # how much of a coefficient's move reaches its rows, once the other coefficients have made way
+    roots: Floats
+
+    def moves_at(self, roots: Floats) -> Floats:
+        return interpolated(roots, self.roots, np.broadcast_to(_MOVES, self.roots.shape))
+
+
+def lines_of(gaussians: Gaussians, gaussian: Gaussian, columns: Integers, unit_variances: Floats) -> Lines:
+    """Trace those of `columns` that are zero in most rows, rarest first, within a limit on the work."""
+    rows, family, expansion = gaussians.rows, gaussians.model.family, gaussians.expansion
+    if rows.shape.predictors > 1 or gaussians.model.mode.basis.whitening is not None:
+        columns = columns[:0]
+    if len(columns):
+        counts = rows.sum(lambda chunk: np.bincount(_entries(chunk, columns).col, minlength=len(columns)))
+        order = np.argsort(counts, kind="stable")
+        is_rare = (counts[order] <= rows.shape.rows / 4) & (np.cumsum(counts[order]) <= _MOST_ENTRIES)
+        columns = np.sort(columns[order[is_rare]])
+    if not len(columns):
+        return Lines(columns, np.empty(0), np.empty((0, len(_MOVES))))
+    variances, dispersion = unit_variances[columns], gaussian.setting.dispersion
+    prior = np.zeros(len(unit_variances)) if (own := gaussian.setting.penalty.tightness) is None else own**2
+    if gaussian.sites is not None:
+        prior[gaussian.sites.columns] += gaussian.sites.precision
+    shares = (1 - dispersion * prior[columns] * variances) / (variances * expansion.gram.diagonal()[columns])
+    shares = np.nan_to_num(shares).clip(0, 1)
+    reach = shares * np.sqrt(dispersion * variances)
+
+    def remainders(chunk: Chunk) -> Floats:
+        entries = _entries(chunk, columns)
+        observed, eta = chunk.observed.take(entries.row), chunk.predictor(expansion.coef)[entries.row]
+        loss, slope, bend = family.terms(observed, eta, gaussians.curvature)
+        unit, found = entries.data * reach[entries.col], []
+        for move in _MOVES:
+            change = move * unit
+            rest = family.terms(observed, eta + change, Curvature.NONE)[0] - loss - change * (slope + bend * change / 2)
+            found.append(np.bincount(entries.col, observed.weighted(rest), len(columns)))
+        return np.column_stack(found)
+
+    rises = np.nan_to_num(_MOVES**2 + 2 * rows.sum(remainders) / dispersion, nan=1e4).clip(1e-6, 1e4)
+    return Lines(columns, shares, np.maximum.accumulate(np.sign(_MOVES) * np.sqrt(rises), axis=1))
+
+
+def _entries(chunk: Chunk, columns: Integers) -> sparse.coo_array:
+    """Return these columns' entries. A centred dense column counts from its commonest value, which is its old zero."""
+    dense = chunk.x.dense()
+    head = dense[:, columns[columns < dense.shape[1]]]
+    parts = [sparse.coo_array(head - np.median(head, axis=0))]
+    if chunk.x.sparse is not None:
+        parts.append(chunk.x.sparse[:, columns[columns >= dense.shape[1]] - dense.shape[1]])
+    return sparse.hstack(parts, format="coo")
+
+
+def shapes_of(gaussian: Gaussian, lines: Lines, unit_variances: Floats) -> Shapes | None:
+    """Tabulate the marginals that have an awkward prior or a traced line."""
+    variances, sites = gaussian.setting.dispersion * unit_variances, gaussian.sites
+    columns = lines.columns if sites is None else np.union1d(lines.columns, sites.columns)
+    if not len(columns):
+        return None
+    table = np.empty((len(columns), len(SCORES)))
+    line_of = np.full(len(variances), -1)
+    line_of[lines.columns] = np.arange(len(lines.columns))
+
+    def fill(own: Integers, grid: Floats, density: Floats) -> None:
+        traced = np.flatnonzero(line_of[own] >= 0)
+        at, roots = grid[traced], lines.roots[line_of[own[traced]]]
+        above = np.searchsorted(_MOVES, at).clip(1, len(_MOVES) - 1)
+        low, high = np.take_along_axis(roots, above - 1, 1), np.take_along_axis(roots, above, 1)
+        root = low + (high - low) * (at - _MOVES[above - 1]) / (_MOVES[above] - _MOVES[above - 1])
+        density[traced] += (at**2 - root**2) / 2
+        mass = np.pad(np.cumsum(cell_masses(grid, density)[0], axis=1), ((0, 0), (1, 0)))
+        scores = special.ndtri((mass / mass[:, -1:]).clip(1e-12, 1 - 1e-12))
+        table[np.searchsorted(columns, own)] = interpolated(SCORES, scores, grid)
+
+    plain = lines.columns if sites is None else np.setdiff1d(lines.columns, sites.columns)
+    moves = 1.5 * np.sinh(np.linspace(-2.8, 2.8, 49))
+    for part in slices(len(plain), 2000):
+        grid = np.tile(moves, (len(plain[part]), 1))
+        fill(plain[part], grid, -(grid**2) / 2)
+    for part in slices(len(sites.columns), 2000) if sites else ():
+        assert sites is not None
+        own = sites.columns[part]
+        grid, density = sites.take(part).tilted(gaussian.setting.penalty, gaussian.mean[own], variances[own])
+        fill(own, (grid - gaussian.mean[own, None]) / variances[own, None] ** 0.5, density)
+    return Shapes(columns, np.where(np.isfinite(table), table, SCORES))

@@ -1,0 +1,117 @@
+"""Quadrature over the hyperparameters: a grid for one, and evenly spread importance points for more."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.inference.uncertainty.gaussians import Gaussian, Gaussians
+from priorfit.posterior.weights import normalised
+
+_TIGHT = 0.025  # a hyperparameter whose log has a smaller spread moves no interval
+_WIDEST_STEP = 0.7
+
+
+class Nodes(NamedTuple):
+    gaussians: list[Gaussian]
+    weights: Floats
+    integrated: list[str]
+    held: list[str]  # those that matter, but would cost too much
+
+
+def nodes_of(gaussians: Gaussians, seconds: float) -> Nodes:
+    hyperparameters, shape = gaussians.hyperparameters, gaussians.rows.shape
+    names = hyperparameters.names
+    # The estimate of a dispersion is Pearson's, which need not be the likelihood's outside the Gaussian family.
+    may_move = hyperparameters.spread > _TIGHT
+    may_move[:1] |= hyperparameters.has_dispersion and gaussians.model.family.name != "gaussian"
+    may_move[:1] |= hyperparameters.has_theta and gaussians.model.aux["theta"] > 100
+    axes = np.flatnonzero(may_move)
+    most = int(
+        min(seconds / gaussians.seconds_each, 3e7 / (min(shape.square, shape.rows + 700) * shape.width + 1) + 16)
+    )
+    if not len(axes) or most < 8 * len(axes) or not gaussians.fitted.factor.is_explicit:
+        held = [name for name, spread in zip(names, hyperparameters.spread, strict=True) if spread > _TIGHT]
+        return Nodes([gaussians.fitted], np.ones(1), [], held)
+    centre, spread = hyperparameters.start.copy(), hyperparameters.spread.clip(0, _WIDEST_STEP)
+    peak = gaussians.at(centre)
+    for axis in axes.tolist():
+        peak = _climb(gaussians, peak, centre, spread, axis)
+    axes = axes[spread[axes] > _TIGHT]
+    integrated = [names[axis] for axis in axes]
+    step, drop = (0.7, 12.0) if most > 40 * len(axes) else (1.4, 5.0)
+    scans = [_scan(gaussians, peak, centre, axis, spread[axis], step, drop) for axis in axes]
+    if len(axes) > 1:
+        found, logs = _scattered(gaussians, centre, dict(zip(axes, scans, strict=True)), min(max(most // 2, 16), 160))
+    else:
+        at, found = scans[0] if scans else (np.zeros(1), [peak])
+        logs = _heights(found) + (np.log(np.gradient(at)) if len(at) > 1 else 0)
+    weights = normalised(logs)
+    kept = np.flatnonzero(weights > 1e-7)
+    return Nodes([found[k] for k in kept], weights[kept] / weights[kept].sum(), integrated, [])
+
+
+def _heights(found: list[Gaussian]) -> Floats:
+    return np.nan_to_num([gaussian.log_evidence for gaussian in found], nan=-np.inf)
+
+
+def _moved(centre: Floats, axis: int, value: float) -> Floats:
+    return np.where(np.arange(len(centre)) == axis, value, centre)
+
+
+def _climb(gaussians: Gaussians, peak: Gaussian, centre: Floats, spread: Floats, axis: int) -> Gaussian:
+    """Move `centre` to near the top along one axis, by parabolas, and set `spread` from the last of them."""
+    for _ in range(8):
+        reach = spread[axis]
+        below, above = (gaussians.at(_moved(centre, axis, centre[axis] + d)).log_evidence for d in (-reach, reach))
+        bend = (2 * peak.log_evidence - below - above) / reach**2
+        if not math.isfinite(bend):  # a bound of the hyperprior is near
+            break
+        spread[axis] = max(bend, _WIDEST_STEP**-2) ** -0.5
+        move = float(np.clip((above - below) / (2 * reach) * spread[axis] ** 2, -1, 1))
+        if abs(move) < 0.5 * spread[axis] or centre[axis] + move < gaussians.hyperparameters.least[axis]:
+            break
+        centre[axis] += move
+        peak = gaussians.at(centre)
+    return peak
+
+
+def _scan(
+    gaussians: Gaussians, peak: Gaussian, centre: Floats, axis: int, spread: float, step: float, drop: float
+) -> tuple[Floats, list[Gaussian]]:
+    """Walk both ways in steps that grow smoothly, until the density has fallen by `drop`."""
+    found, top = {float(centre[axis]): peak}, peak.log_evidence
+    for side in (-1, 1):
+        for distance in 5 * spread * np.sinh(np.arange(step, 14, step) / 5):
+            if (value := centre[axis] + side * distance) < gaussians.hyperparameters.least[axis]:
+                break
+            found[value] = gaussians.at(_moved(centre, axis, value))
+            if not found[value].log_evidence > (top := max(top, found[value].log_evidence)) - drop:
+                break
+    return np.array(sorted(found)), [found[value] for value in sorted(found)]
+
+
+def _scattered(
+    gaussians: Gaussians, centre: Floats, scans: dict[int, tuple[Floats, list[Gaussian]]], count: int
+) -> tuple[list[Gaussian], Floats]:
+    """Place points by the axes' own densities, flattened to allow for their correlation, and weight them."""
+    points, logs = np.tile(centre, (count, 1)), np.zeros(count)
+    for (axis, (at, found)), shares in zip(scans.items(), _lattice(count, len(scans)), strict=True):
+        fine = np.linspace(at[0], at[-1], 600)
+        heights = _heights(found)
+        density = (1 - 0.8 / len(scans)) * np.interp(fine, at, np.fmax(heights - heights.max(), -100))
+        mass = normalised(density)
+        points[:, axis] = np.interp(shares, np.cumsum(mass) - mass / 2, fine)
+        logs -= np.interp(points[:, axis], fine, density)
+    found = [gaussians.at(point) for point in points]
+    return found, logs + _heights(found)
+
+
+def _lattice(count: int, dimensions: int) -> Floats:
+    """Return Roberts' low-discrepancy points, with each coordinate then spaced exactly evenly in (0, 1)."""
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / dimensions)
+    points = np.outer(ratio ** -np.arange(1.0, dimensions), np.arange(count)) % 1
+    return np.asarray((np.vstack([np.arange(count), points.argsort().argsort()]) + 0.5) / count)

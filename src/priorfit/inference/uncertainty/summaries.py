@@ -1,0 +1,53 @@
+"""What every form of posterior can tell. Each is a value made of arrays, in the mode's working coordinates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.inference.uncertainty.hyperparameters import Setting
+
+
+class Noise(NamedTuple):
+    """The posterior of the hyperparameters, as weighted nodes."""
+
+    weights: Floats
+    dispersion: Floats
+    theta: Floats
+    ratios: Floats  # (nodes, learned scales): each scale over its fitted value
+
+    @classmethod
+    def of(cls, settings: Sequence[Setting], weights: Floats) -> "Noise":
+        dispersion, theta = np.array([(s.dispersion, getattr(s.family, "theta", np.inf)) for s in settings]).T
+        return cls(weights, dispersion, theta, np.array([setting.ratios for setting in settings]))
+
+    def squares(self, nodes: Integers | slice = slice(None)) -> Floats:
+        """Return what multiplies a fitted prior variance: a column for each learned scale, and a last one of ones."""
+        return np.column_stack([self.ratios**2, np.ones(len(self.weights))])[nodes]
+
+
+class Posterior(ABC):
+    """`combinations` and `x` are dense or sparse matrices, each of whose rows combines the coefficients."""
+
+    method: str  # in words, to follow "The intervals are"
+    noise: Noise
+
+    @abstractmethod
+    def quantiles(self, combinations: Any, probabilities: Floats) -> Floats:
+        """Return an array of shape (combinations, probabilities)."""
+
+    @abstractmethod
+    def p_positive(self, combinations: Any) -> Floats: ...
+
+    @abstractmethod
+    def predictor_quantiles(self, x: Any, unseen: Floats, probabilities: Floats) -> Floats:
+        """Do as `quantiles` for many rows. `unseen` has their new levels' variances, laid out as `Noise.squares`."""
+
+    @abstractmethod
+    def sample(self, count: int, generator: np.random.Generator) -> Floats: ...
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return the mean and the covariance."""

@@ -1,0 +1,115 @@
+"""Hamiltonian Monte Carlo over many short chains at once, for a density that is roughly standard Normal."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.posterior.accuracy import Weighted, error_of_ends
+
+_WARM_UP = 24
+_MOST_STEPS = 24
+
+
+class Landscape(Protocol):
+    """Points have shape (chains, width). The last coordinate has no force: it moves by jumps."""
+
+    def log_density(self, points: Floats) -> Floats: ...
+
+    def with_force(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return the log density, and its gradient or an approximation of it."""
+
+    def drifted(self, points: Floats, velocity: Floats, times: Floats) -> tuple[Floats, Floats]:
+        """Move in straight lines, bouncing off any bounds."""
+
+    def watched(self, points: Floats) -> Floats: ...
+
+
+class _Chains:
+    def __init__(self, landscape: Landscape, points: Floats, generator: np.random.Generator) -> None:
+        self.landscape, self.generator, self.points = landscape, generator, points
+        self.heights, self.forces = landscape.with_force(points)
+        self.evaluations = 0
+
+    def _accept(self, points: Floats, heights: Floats, forces: Floats, gain: Floats | float) -> float:
+        taken = np.log(self.generator.random(len(points))) < heights - self.heights + gain
+        self.points = np.where(taken[:, None], points, self.points)
+        self.heights[taken], self.forces[taken] = heights[taken], forces[taken]
+        return float(taken.mean())
+
+    def glide(self, step: float, steps: int) -> float:
+        """Take a leapfrog trajectory. Steps vary, so that no chain sticks where the density is steep."""
+        times = step * np.exp(self.generator.uniform(-0.9, 0.4, (len(self.points), 1)))
+        velocity = self.generator.standard_normal(self.points.shape)
+        velocity[:, -1] = 0
+        energy, points, heights, forces = np.vecdot(velocity, velocity) / 2, self.points, self.heights, self.forces
+        for _ in range(steps):
+            points, velocity = self.landscape.drifted(points, velocity + times / 2 * forces, times)
+            heights, forces = self.landscape.with_force(points)
+            velocity += times / 2 * forces
+        self.evaluations += steps * len(points)
+        return self._accept(points, heights, forces, energy - np.vecdot(velocity, velocity) / 2)
+
+    def jump(self) -> None:
+        """Redraw the last coordinate, wholly or in part."""
+        points, old = self.points.copy(), self.points[:, -1]
+        angles = np.pi / 2 * self.generator.random(len(old))
+        points[:, -1] = np.cos(angles) * old + np.sin(angles) * self.generator.standard_normal(len(old))
+        self.evaluations += len(points)
+        self._accept(points, *self.landscape.with_force(points), (points[:, -1] ** 2 - old**2) / 2)
+
+    def stretch(self, axis: Floats) -> None:
+        """Multiply the distance along a unit vector, which crosses a long tail in a few moves."""
+        logs = self.generator.normal(0, 1, len(self.points))
+        points = self.points + np.outer(np.expm1(logs) * (self.points @ axis), axis)
+        self.evaluations += len(points)
+        self._accept(points, *self.landscape.with_force(points), logs)
+
+
+def run_chains(
+    landscape: Landscape,
+    starts: Floats,
+    has_jumps: bool,
+    most_evaluations: int,
+    goal: float,
+    generator: np.random.Generator,
+) -> Weighted:
+    """Sample from `starts`, which have a positive density, until the error of the watched ends is `goal`."""
+    chains, step = _Chains(landscape, starts, generator), 1.2 * starts.shape[1] ** -0.25
+    axes: list[Floats] = []
+    visited: list[Floats] = []
+
+    def advance() -> float:
+        rate = chains.glide(step, min(math.ceil((2.4 if axes else 1.7) / step), _MOST_STEPS))
+        if has_jumps:
+            chains.jump()
+        for axis in axes:
+            chains.stretch(axis)
+        visited.append(chains.points)
+        return rate
+
+    for sweep in range(_WARM_UP):
+        step = min(step * math.exp(2.5 * (advance() - 0.8) / math.sqrt(1 + sweep / 2)), 1.2)
+        if sweep % 6 == 5:
+            axes = _long_axes(np.vstack(visited[-6:]))
+        if sweep >= 11 and chains.evaluations > most_evaluations / 3:
+            break
+    visited.clear()
+    wanted, most_kept = math.ceil(3000 / len(starts)), max(10_000_000 // starts.size, 10)
+    while True:
+        while len(visited) < wanted and (chains.evaluations < most_evaluations or len(visited) < 10):
+            advance()
+        points = np.vstack(visited)
+        weights = np.full(len(points), 1 / len(points))
+        error = error_of_ends(landscape.watched(points), weights, len(starts))
+        if error <= goal or chains.evaluations >= most_evaluations or wanted >= most_kept:
+            return Weighted(points, weights, error)
+        wanted = min(math.ceil(wanted * min(1.2 * (error / goal) ** 2, 4)), most_kept)
+
+
+def _long_axes(points: Floats) -> list[Floats]:
+    """Return the few directions in which the points spread much further than chance would have them."""
+    variances, axes = np.linalg.eigh(points[:, :-1].T @ points[:, :-1] / len(points))
+    chance = (1 + math.sqrt(2 * points.shape[1] / len(points))) ** 2
+    return [np.append(axis, 0) for axis in axes.T[variances > 4 * chance][-4:]]
