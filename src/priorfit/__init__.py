@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from priorfit.comparison import compare
     from priorfit.data.files import read
     from priorfit.fitting import fit
-    from priorfit.regression import glm
+    from priorfit.regression import glm, path
     from priorfit.results.distribution import DistributionFit, GroupedFit
     from priorfit.results.regression import RegressionFit
 
@@ -61,6 +61,7 @@ __all__ = [
     "fit",
     "from_penalty",
     "glm",
+    "path",
     "read",
     "to_penalty",
 ]
@@ -73,6 +74,7 @@ _LAZY = {
     "compare": "priorfit.comparison",
     "fit": "priorfit.fitting",
     "glm": "priorfit.regression",
+    "path": "priorfit.regression",
     "read": "priorfit.data.files",
 }
 

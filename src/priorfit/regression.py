@@ -1,14 +1,21 @@
 """The front door for regressions."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from priorfit.errors import unknown_name
 from priorfit.likelihood.registry import choose_likelihood
 from priorfit.model.model import fitted
 from priorfit.model.training import prepare
+from priorfit.priors import Laplace
 from priorfit.results.regression import RegressionFit
+
+if TYPE_CHECKING:
+    from priorfit.results.path import Path
+
+_BY_ROW = ("weights", "precision", "trials", "exposure", "offset")
 
 
 def glm(
@@ -37,16 +44,17 @@ def glm(
     formula, data
         A formula such as `"y ~ x * g"`, and a pandas or Polars frame, an Arrow table, a dict of columns or a path.
     X, y
-        An array or a frame of shape (rows, columns), and a response of shape (rows,). Array columns are `x0`, `x1`, ...
+        An array, a sparse matrix or a frame of shape (rows, columns), and a response of shape (rows,). Array columns
+        are `x0`, `x1`, ...
     family
         `"gaussian"`, `"bernoulli"`, `"binomial"`, `"poisson"`, `"negative_binomial"`, `"gamma"`, `"inverse_gaussian"`,
-        `"tweedie"`, `"quasipoisson"` or `"quasibinomial"`.
+        `"tweedie"`, `"quasipoisson"`, `"quasibinomial"`, `"multinomial"` or `"ordinal"`.
     link
         `"identity"`, `"log"`, `"logit"`, `"probit"`, `"cloglog"`, `"cauchit"`, `"inverse"`, `"inverse_squared"` or
         `"sqrt"`. The default is the identity for Gaussian models, the logit for binary ones, and otherwise the log.
     prior
         None for maximum likelihood; a prior, in the columns' own units, for every coefficient but the intercept;
-        `"weak"`; or a dict from term or column name to any of those, with `"*"` for the rest.
+        `"weak"`; `"learn"`; or a dict from term or column name to any of those, with `"*"` for the rest.
     known
         Fixes `sigma`, `dispersion`, `theta` or `power`.
     weights, precision, trials, exposure, offset
@@ -65,9 +73,46 @@ def glm(
     ConvergenceError
         If the mode was not reached.
     """
-    options = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
-    given = {role: value for role, value in options.items() if value is not None}
+    options = zip(_BY_ROW, (weights, precision, trials, exposure, offset), strict=True)
+    given = {role: value for role, value in options if value is not None}
     likelihood = choose_likelihood(family, link, known)
     first, second = formula if X is None else X, data if y is None else y
     with np.errstate(all="ignore"):
         return RegressionFit(fitted(prepare(first, second, likelihood, prior, intercept, given)))
+
+
+def path(
+    formula: Any = None,
+    data: Any = None,
+    family: str = "gaussian",
+    *,
+    prior: Any = Laplace,
+    scales: Any = None,
+    link: str | None = None,
+    known: Mapping[str, float] | None = None,
+    intercept: bool = True,
+    X: Any = None,
+    y: Any = None,
+    **by_row: Any,
+) -> "Path":
+    """Fit a regression under priors of many scales, each from the last. The other arguments are `glm`'s.
+
+    Parameters
+    ----------
+    prior
+        `Laplace` or `Normal`; or a pattern such as `Laplace(0, 1, lower=0)` or `Normal(0, 2) * Laplace(0, 1)`, whose
+        two penalties keep their ratio as the Laplace scale moves; or a dict in which the classes move and the values
+        stay, such as `{"*": Laplace, "age": None}`.
+    scales
+        The default is 100 scales, from one that holds every coefficient at the prior's centre to one that barely acts.
+    """
+    from priorfit.model.path import at_unit_scale, fitted_path
+    from priorfit.results.path import Path
+
+    if unknown := [role for role in by_row if role not in _BY_ROW]:
+        raise unknown_name("argument", unknown[0], [*_BY_ROW, "prior", "scales", "link", "known", "intercept"])
+    given = {role: value for role, value in by_row.items() if value is not None}
+    likelihood, (unit, moving) = choose_likelihood(family, link, known), at_unit_scale(prior)
+    first, second = formula if X is None else X, data if y is None else y
+    with np.errstate(all="ignore"):
+        return Path(fitted_path(prepare(first, second, likelihood, unit, intercept, given), moving, scales))

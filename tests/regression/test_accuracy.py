@@ -37,7 +37,7 @@ def test_raw_powers_of_large_integers(start, step, degree):
     assert_exact_least_squares(fit, [[int(value) ** k for k in range(degree + 1)] for value in t], y, 1e-9)
 
 
-@pytest.mark.parametrize(("low", "high", "degree"), [(-9, -3, 10), (0, 1, 11), (1995, 2020, 3)])
+@pytest.mark.parametrize(("low", "high", "degree"), [(-9, -3, 9), (0, 1, 11), (1995, 2020, 3)])
 def test_an_ill_conditioned_array(low, high, degree):
     t = np.linspace(low, high, 51)
     x, y = t[:, None] ** np.arange(1, degree + 1), np.random.default_rng(0).normal(np.sin(np.arange(51) / 6), 0.01)

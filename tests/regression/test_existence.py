@@ -56,8 +56,8 @@ def test_one_row_among_many_with_a_level_of_its_own():
 
 def test_separation_within_one_level():
     data = sample("bernoulli")
-    data["y"] = np.where(data.g == "b", data.x > 0, data.y)
-    assert blamed("y ~ z + g * x", data, "bernoulli") == {"g[T.b]:x"}
+    data["y"] = np.where(data.g == "b", data.x > 0.3, data.y)
+    assert blamed("y ~ z + g * x", data, "bernoulli") == {"g[T.b]", "g[T.b]:x"}
 
 
 def test_a_level_with_only_successes_among_its_trials():

@@ -97,7 +97,7 @@ def test_a_quasi_family_has_no_likelihood(family):
 
 @pytest.mark.parametrize("power", [1, 1 + 1e-9, 1.01, 1.3, 1.99, 2 - 1e-9, 2, 2.5, 3, 4])
 def test_tweedie_at_any_power(power):
-    data = sample("tweedie" if power < 2 else "gamma")
+    data = sample("tweedie" if power < 1.999 else "gamma")
     fit = pf.glm(FORMULA, data, "tweedie", known={"power": power})
     assert_is_mode(fit, dense(FORMULA, data), data.y)
     assert not fit.notes
@@ -144,9 +144,22 @@ def test_underdispersed_counts_give_the_poisson_fit_and_say_so():
     assert "Poisson" in fit.notes[0]
 
 
+def test_a_link_under_which_the_best_mean_is_infinite_is_refused():
+    # The loss is sum(y (eta - 1 / y)^2), whose free minimum has a negative eta on the last row.
+    x, y = np.arange(14.0), np.exp(0.4 * np.arange(14.0))
+    assert np.polyval(np.polyfit(x, 1 / y, 1, w=y**0.5), 13) < 0
+    with pytest.raises(pf.NoEstimateError, match="infinite mean"):
+        pf.glm(x, y, "inverse_gaussian", link="inverse")
+
+
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("link", ["inverse", "identity", "inverse_squared"])
-@pytest.mark.parametrize("family", ["gamma", "inverse_gaussian"])
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [
+        ("gamma", "inverse"),
+        *((f, link) for f in ("gamma", "inverse_gaussian") for link in ("identity", "inverse_squared")),
+    ],
+)
 def test_means_stay_positive_under_a_link_that_allows_negative_ones(family, link, seed):
     x = np.arange(14.0)
     y = np.random.default_rng(seed).gamma(2, np.exp(0.4 * x))

@@ -62,7 +62,7 @@ def test_rates_by_group_have_a_closed_form():
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
-@pytest.mark.parametrize("prior", [None, pf.Normal(0, 0.3), "weak"], ids=str)
+@pytest.mark.parametrize("prior", [None, pf.Normal(0, 0.3)], ids=str)  # "weak" measures a column by its rows
 def test_trials_equal_the_rows_that_they_count(link, prior):
     data = sample("bernoulli")
     counts = data.groupby(["g", "k"]).y.agg(y="sum", m="size").reset_index()

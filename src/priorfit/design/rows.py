@@ -41,7 +41,7 @@ def block_slices(design: Design) -> list[slice]:
         size = min(size, max(32, 10 * _CELLS_IN_CACHE * shape.predictors // max(shape.dense, 1)))
     if shape.entries:  # each block also pays once for every column
         size = min(size, int(max(1_000_000, 8 * shape.sparse) * shape.predictors / shape.entries) + 1)
-    if shape.rows <= size:
+    if shape.rows <= size and shape.rows * shape.dense <= 2 * _CELLS_IN_CACHE:
         return [slice(0, shape.rows)]
     pairs = -(-shape.rows // (2 * size))
     return slices(shape.rows, -(-shape.rows // (2 * pairs)))
@@ -96,8 +96,10 @@ class Rows:
         return reduce(add, self.map(on_run))
 
     def cores(self) -> AbstractContextManager[Any]:
-        """Keep the cores for a series of passes: BLAS's idle threads would spin on them in between."""
-        return own_cores() if len(self._parts) > 1 and self.shape.square < 2000 else nullcontext()
+        """Keep the cores for a series of passes. BLAS's threads help only a large factorisation, and else just spin."""
+        shape = self.shape
+        is_tiny, is_huge = self.is_small and shape.width <= 24, shape.square >= 2000 and not shape.is_wide
+        return nullcontext() if is_tiny or is_huge else own_cores()
 
     def response(self) -> Observations:
         return self._chunks[0].observed if self.is_small else self.observed

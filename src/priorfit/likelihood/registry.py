@@ -41,6 +41,11 @@ class Likelihood(NamedTuple):
             return self.known["sigma"] ** 2
         return self.known.get("dispersion") if self.family.dispersion_name else 1.0
 
+    @property
+    def has_theta(self) -> bool:
+        """Whether there is a theta to estimate."""
+        return self.family.shape_name == "theta" and "theta" not in self.known
+
 
 def choose_likelihood(family: str, link: str | None, known: Mapping[str, Any] | None) -> Likelihood:
     kind = look_up("family", family, FAMILIES)

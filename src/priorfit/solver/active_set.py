@@ -34,6 +34,8 @@ class ActiveSet:
             descent, pinned = self.corners.descent(point, pull), self.corners.pinned(point)
             if (leaving := pinned[self.face.members]).any():
                 self.face = self.face.without(leaving)
+            if is_solved:
+                self._nudge_strays(point, descent, pinned)
             entering = self._entering(descent, pinned, pull, is_solved)
             if (is_solved and not len(entering)) or stalls > 3:
                 break
@@ -48,6 +50,12 @@ class ActiveSet:
             stalls += np.array_equal(before, point)
         return point - coef
 
+    def _nudge_strays(self, point: Floats, descent: Floats, pinned: Mask) -> None:
+        """Push toward its kink any coefficient that is off it, yet left out as a copy of some in the face."""
+        if np.count_nonzero(pinned) + len(self.face.members) < len(point):
+            strays = np.setdiff1d(np.flatnonzero(~pinned), self.face.members)
+            descent[strays] -= 1e-8 * (self.corners.rate * np.sign(point - self.corners.centre))[strays]
+
     def _entering(self, descent: Floats, pinned: Mask, pull: Floats, is_solved: bool) -> Integers:
         """Return the coefficients outside the face that are off a corner or pushed off one, the most pushed first."""
         outside = np.abs(descent) > 1e-9 * np.abs(pull)
@@ -55,8 +63,7 @@ class ActiveSet:
             outside &= np.abs(descent) > 10 * self._sizes * np.abs(descent / self._sizes)[self.face.members].max(
                 initial=0
             )
-        else:
-            outside |= ~pinned
+        outside |= ~pinned
         outside[self.face.members] = False
         columns = np.flatnonzero(outside)
         push = np.where(pinned[columns], np.abs(descent[columns]) / self._sizes[columns], np.inf)

@@ -4,15 +4,15 @@ With `A = sqrt(W) X`, the prior's diagonal `D` on most columns, and the few othe
 are `M = I + A inverse(D) A'` and the Schur complement of the columns set apart.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.threads import slices
+from priorfit.data.threads import map_runs, slices
 from priorfit.design.gram import Gram, as_dense
 from priorfit.design.operator import Operator
 from priorfit.design.rows import Rows
@@ -113,13 +113,12 @@ def _kernel(rows: Rows, variance: Floats) -> Floats:
     size = variance.max()
     shape, kernel = rows.memo.get("kernel", (None, None))
     if shape is None or not np.allclose(shape * size, variance, rtol=1e-12, atol=0):
-        shape, kernel = variance / size, np.zeros((rows.shape.rows,) * 2, order="F")
-        for used in _batches(rows, np.flatnonzero(variance)):
-            part = _columns(rows, used) * np.sqrt(shape[used])
-            if isinstance(part, np.ndarray):
-                kernel = blas.dsyrk(1.0, part.T, 1.0, kernel, trans=1, lower=1, overwrite_c=1)
-            else:
-                kernel += np.tril((part @ part.T).toarray())
-        kernel += np.tril(kernel, -1).T
+        shape = variance / size
+
+        def of_run(batches: Sequence[Integers]) -> Any:
+            parts = (_columns(rows, used) * np.sqrt(shape[used]) for used in batches)
+            return sum(as_dense(part @ part.T) for part in parts)
+
+        kernel = sum(map_runs(of_run, _batches(rows, np.flatnonzero(variance))))
         rows.memo["kernel"] = shape, kernel
     return np.asarray(kernel * size)

@@ -91,7 +91,7 @@ class Newton:
         filled = shape.dense + 2 * shape.entries
         gram = shape.dense**2 / (60 if self.rough else 30) + shape.dense + shape.entries * filled / 2
         factorising = shape.square**2 * (shape.square / 3 + shape.levels) / 20 / shape.rows
-        return (gram + factorising) / (filled / shape.predictors**0.5 + 20 * shape.predictors)
+        return (gram + factorising) / (filled / math.sqrt(shape.predictors) + 20 * shape.predictors)
 
     def _needs_curvature(self, cost: float, rate: float, goal: float) -> bool:
         """Tell whether a new curvature would save more passes than it costs."""
@@ -136,6 +136,9 @@ class Newton:
         self.coef, self.local, self.is_fresh = coef, local, local.gram is not None
         if local.gram is not None and (local.gram is not self.gram or self.penalty.tails is not None):
             self.gram, self.inner = _factorise(self.loss, self.penalty, coef, local.gram, self.inner)
+            if self.rough and self.inner.conditioning() < 1e-5:  # single precision would hide how much worse it is
+                self.rough, exact = False, self.loss.at(coef, Curvature.OBSERVED).gram
+                self.gram, self.inner = _factorise(self.loss, self.penalty, coef, exact, None)
         gradient = self.penalty.plus_gradient(local.gradient, coef)
         self.step, self.decrement = self.inner.direction(coef, gradient, self.goal)
 

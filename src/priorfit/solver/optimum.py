@@ -8,6 +8,7 @@ import numpy as np
 
 from priorfit.arrays import Floats, Integers
 from priorfit.design.accumulator import LARGEST_SQUARE
+from priorfit.design.gram import Gram
 from priorfit.design.layout import Basis
 from priorfit.likelihood.links import Curvature
 from priorfit.objective.loss import Loss
@@ -72,6 +73,11 @@ class Mode:
             return self._factorise(self.loss, penalty, coef)
         if not len(free):
             return Restricted(None, free, len(coef))
+        if self.screen is not None and np.array_equal(coef[self.screen.columns], self.screen.mode.coef):
+            return Restricted(getattr(self.screen.mode.factor, "inner", None), free, len(coef))
+        if self.loss.family.is_quadratic and isinstance(self.nearby, Gram) and penalty.tails is None:
+            gram = penalty.plus_curvature(self.nearby).select(~penalty.corners.pinned(coef))
+            return Restricted(Cholesky(gram), free, len(coef))
         loss = Loss(self.loss.rows.select(free, coef), self.loss.family)
         return Restricted(self._factorise(loss, penalty.take(free, coef), coef[free]), free, len(coef))
 

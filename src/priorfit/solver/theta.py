@@ -17,9 +17,9 @@ from priorfit.special import digamma_remainder, trigamma_remainder
 _LARGEST_LOG_THETA = 40.0
 
 
-def fit_theta(problem: Problem, family: NegativeBinomial, penalty: Penalty) -> Mode:
+def fit_theta(problem: Problem, family: NegativeBinomial, penalty: Penalty, near: Mode | None = None) -> Mode:
     """Return the joint mode, whose family holds theta: infinite, if the counts vary no more than Poisson's."""
-    poisson = mode = find_mode(problem, replace(family, theta=math.inf), penalty, 1.0)
+    poisson = mode = find_mode(problem, replace(family, theta=math.inf), penalty, 1.0, near)
     excess, size, spread = mode.loss.rows.sum(lambda chunk: _moments(mode, chunk))
 
     def update(log_theta: float) -> float:

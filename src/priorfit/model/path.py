@@ -1,0 +1,110 @@
+"""A regression along a range of scales: from `path`'s prior to its points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.errors import InputError, NoEstimateError, listing
+from priorfit.model.model import Model, fitted
+from priorfit.model.training import Training
+from priorfit.objective.assignment import Group
+from priorfit.objective.loss import Loss
+from priorfit.objective.resolution import penalty_of
+from priorfit.priors import ElasticNet, Laplace, Normal, Prior
+from priorfit.solver.path import Point, Ray, default_path, fits_along
+
+_KINDS = (Laplace, Normal, ElasticNet)
+
+
+def at_unit_scale(prior: Any) -> tuple[dict[Any, Any], set[str]]:
+    """Return `glm`'s prior at a scale of 1, and the labels of the entries that move."""
+    entries = dict(prior) if isinstance(prior, Mapping) else {"*": prior}
+    # In a dict the classes move and the values stay. A value on its own is a pattern.
+    moving = {key: entry for key, entry in entries.items() if isinstance(entry, type) or not isinstance(prior, Mapping)}
+    patterns = {key: entry() if entry in _KINDS else entry for key, entry in moving.items()}
+    if len({type(pattern) for pattern in patterns.values()}) != 1 or not all(
+        isinstance(p, _KINDS) for p in patterns.values()
+    ):
+        raise InputError(
+            "A path's prior is pf.Laplace, pf.Normal, a product such as pf.Normal(0, 1) * pf.Laplace(0, 1), or a dict "
+            f"in which one of those classes marks the terms that move; not {prior!r}."
+        )
+    for key, pattern in patterns.items():
+        scale = pattern.laplace_scale if isinstance(pattern, ElasticNet) else pattern.scale
+        entries[key] = scaled(pattern, 1 / scale) if isinstance(scale, float) else pattern
+    return entries, {key if isinstance(key, str) else listing(key) for key in patterns}
+
+
+def scaled(prior: Any, factor: float) -> Prior:
+    if not isinstance(prior, ElasticNet):
+        return replace(prior, scale=np.multiply(prior.scale, factor))  # type: ignore[no-any-return]
+    normal, laplace = np.multiply(prior.normal_scale, factor**0.5), np.multiply(prior.laplace_scale, factor)
+    return replace(prior, normal_scale=normal, laplace_scale=laplace)
+
+
+@dataclass(frozen=True)
+class PathModel:
+    training: Training  # at a scale of 1, with the dispersion known if it is held
+    moving: set[str]
+    ray: Ray
+    scales: Floats
+    points: Sequence[Point]
+    notes: Sequence[str]
+
+    def edf(self) -> Floats:
+        problem = self.training.problem
+        loss = Loss(problem.rows, self.training.likelihood.family)
+        return np.array([p.mode(loss, problem, self.ray, s).edf for s, p in zip(self.scales, self.points, strict=True)])
+
+    def model_at(self, scale: float) -> Model:
+        groups = [
+            replace(g, prior=scaled(g.prior, scale)) if g.label in self.moving else g for g in self.training.groups
+        ]
+        return fitted(self.training._replace(groups=groups))
+
+
+def fitted_path(training: Training, moving: set[str], given: Any) -> PathModel:
+    problem, likelihood, notes = training.problem, training.likelihood, list(training.notes)
+    ray, name = _ray(training.groups, moving, problem.basis), likelihood.family.dispersion_name
+    with problem.rows.cores():
+        if given is None:
+            scales, points = default_path(problem, likelihood, ray, training.n)
+        else:
+            order = np.argsort(scales := _checked(given))
+            points = [Point.of(fit) for fit in fits_along(problem, likelihood, ray, scales[order], training.n)]
+            points = [points[position] for position in np.argsort(order)]
+    if given is None and likelihood.dispersion is None:
+        value = points[0].dispersion ** (0.5 if name == "sigma" else 1)
+        notes.append(f"Along the default scales, {name} is held at {value:.4g}. Set it with known=, or give scales=.")
+        training = training._replace(likelihood=likelihood._replace(known={**likelihood.known, str(name): value}))
+    if (collapsed := [point.is_exact_fit for point in points]).count(True) and problem.layout.width >= training.n:
+        raise NoEstimateError(
+            f"No estimate of {name} exists from a scale of {scales[collapsed].min():.4g} up: the fit is exact and {name} "
+            f'collapses to zero. Give known={{"{name}": ...}}, smaller scales, or none.',
+            [str(name)],
+        )
+    return PathModel(training, moving, ray, scales, points, notes)
+
+
+def _ray(groups: Sequence[Group], moving: set[str], basis: Any) -> Ray:
+    if adapted := [group.label for group in groups if isinstance(group.prior, str) or group.request]:
+        raise InputError(f"On a path the other priors need stated scales. Give one for {listing(adapted)} in a dict.")
+    is_moving = np.zeros(basis.width, dtype=bool)
+    for group in groups:
+        is_moving[group.positions] = group.label in moving
+    if not is_moving.any():
+        raise InputError("The path's prior covers no column.")
+    return Ray(penalty_of(groups, basis), basis.in_working_order(is_moving))
+
+
+def _checked(given: Any) -> Floats:
+    try:
+        scales = np.array(given, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        scales = np.empty(0)
+    if scales.ndim > 1 or not len(scales) or not ((scales > 0) & (scales < np.inf)).all():
+        raise InputError(f"scales must be a list of positive finite numbers, not {given!r}.")
+    return scales

@@ -1,0 +1,84 @@
+"""A regression along a range of the prior's scales, as users hold it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.errors import InputError
+from priorfit.model.path import PathModel
+from priorfit.results.estimates import quiet
+from priorfit.results.regression import RegressionFit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Path:
+    """The result of `path`. Its tables have a row for each scale, and `path[k]` is the whole fit at row k."""
+
+    _model: PathModel
+
+    def __init__(self, model: PathModel) -> None:
+        self.__dict__["_model"] = model
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A path is immutable.")
+
+    def __repr__(self) -> str:
+        scales, family = self.scales, self._model.training.likelihood.family
+        return (
+            f"<Path: {family.name}, {len(scales)} scales from {scales.min():.4g} to {scales.max():.4g}. See .table()>"
+        )
+
+    def __len__(self) -> int:
+        return len(self._model.scales)
+
+    def __getitem__(self, position: int) -> RegressionFit:
+        return self.fit(float(self._model.scales[position]))
+
+    @property
+    def scales(self) -> Floats:
+        return self._model.scales.copy()
+
+    @property
+    def params(self) -> pd.DataFrame:
+        problem = self._model.training.problem
+        values = np.array([problem.basis.reported(point.coef) for point in self._model.points])
+        return self._frame(values, columns=list(problem.layout.names), copy=False)
+
+    @property
+    def deviance(self) -> pd.Series:
+        return self._frame({"deviance": [point.deviance for point in self._model.points]})["deviance"]
+
+    @property
+    def edf(self) -> pd.Series:
+        return self._frame({"edf": self._edf.copy()})["edf"]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._model.notes)
+
+    def table(self) -> pd.DataFrame:
+        """Return `edf` and `deviance`."""
+        return self._frame({"edf": self.edf.to_numpy(), "deviance": self.deviance.to_numpy()})
+
+    @quiet
+    def fit(self, scale: float) -> RegressionFit:
+        """Return the whole fit at any scale, whether or not it is on the path."""
+        if not (isinstance(scale, int | float | np.number) and 0 < scale < np.inf):
+            raise InputError(f"scale must be a positive finite number, not {scale!r}.")
+        return RegressionFit(self._model.model_at(float(scale)))
+
+    @cached_property
+    @quiet
+    def _edf(self) -> Floats:
+        return self._model.edf()
+
+    def _frame(self, values: Any, **options: Any) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(values, pd.Index(self.scales, name="scale"), **options)

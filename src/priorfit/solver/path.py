@@ -1,0 +1,143 @@
+"""The modes along a family of priors that differ only in their scale."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Floats, Mask
+from priorfit.design.rows import Chunk
+from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
+from priorfit.likelihood.registry import Likelihood
+from priorfit.objective.loss import Loss
+from priorfit.objective.penalty import Penalty
+from priorfit.solver.dispersion import Dispersed, fit_dispersion
+from priorfit.solver.mode import Mode, find_mode, modes_along
+from priorfit.solver.problem import Problem
+from priorfit.solver.theta import fit_theta
+
+POINTS = 100
+
+
+@dataclass(frozen=True)
+class Ray:
+    """The penalty at a scale of 1, and the columns whose priors move along the path."""
+
+    unit: Penalty
+    moving: Mask
+
+    @property
+    def power(self) -> int:
+        """The power of the scale by which the penalty is divided. An elastic net's parts keep their proportions."""
+        corners = self.unit.corners
+        return 1 if corners is not None and corners.rate[self.moving].any() else 2
+
+    def at(self, scale: float, dispersion: float = 1.0) -> Penalty:
+        tightness, corners = self.unit.tightness, self.unit.corners
+        strength = np.where(self.moving, scale**-self.power, 1.0)
+        moved = replace(
+            self.unit,
+            tightness=None if tightness is None else tightness * np.sqrt(strength),
+            corners=corners and corners._replace(rate=corners.rate * strength),
+        )
+        return moved.times(dispersion)
+
+
+class Point(NamedTuple):
+    """A mode without its curvature, which a whole path could not afford to keep."""
+
+    coef: Floats  # in working coordinates, not whitened
+    deviance: float
+    dispersion: float
+    family: Family
+    is_exact_fit: bool
+
+    @classmethod
+    def of(cls, fit: Dispersed) -> "Point":
+        mode = fit.mode
+        return cls(mode.basis.unwhitened(mode.coef), mode.deviance, fit.dispersion, mode.loss.family, fit.is_exact_fit)
+
+    def mode(self, loss: Loss, problem: Problem, ray: Ray, scale: float) -> Mode:
+        """Rebuild the mode. Points share a `loss` where they can, so that a constant curvature is found once."""
+        loss = loss if loss.family is self.family else Loss(problem.rows, self.family)
+        return Mode(loss, ray.at(scale, self.dispersion), problem.basis, self.coef, self.deviance)
+
+
+def fits_along(problem: Problem, likelihood: Likelihood, ray: Ray, scales: Floats, n: float) -> Iterator[Dispersed]:
+    """Yield the fit at each scale, best in increasing order, with any dispersion or theta at its own fixed point."""
+    family: Any = likelihood.family
+    if (dispersion := likelihood.dispersion) is not None and not likelihood.has_theta:
+        modes = modes_along(problem, family, [ray.at(scale, dispersion) for scale in scales], dispersion)
+        yield from (Dispersed(mode, dispersion) for mode in modes)
+        return
+    fit = None
+    for scale in scales:
+        if dispersion is None:
+            yield (fit := fit_dispersion(problem, family, ray.at(scale), n, fit))
+        else:
+            yield (fit := Dispersed(fit_theta(problem, family, ray.at(scale), fit.mode if fit else None), 1.0))
+
+
+def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -> tuple[Floats, list[Point]]:
+    """Return scales from where the prior holds everything to where it barely acts, and their fits.
+
+    An unknown dispersion is held at one value. If it followed the fit, the path would jump over the scales at which
+    the strong effects enter.
+    """
+    tight = 1e-150 if ray.power == 1 else 1e-50
+    if likelihood.has_theta:
+        held = next(fits_along(problem, likelihood, ray, np.array([tight]), n))
+    elif likelihood.dispersion is None:
+        held = fit_dispersion(problem, likelihood.family, ray.at(tight), n, None)
+    else:
+        held = Dispersed(
+            find_mode(problem, likelihood.family, ray.at(tight), likelihood.dispersion), likelihood.dispersion
+        )
+    grid = _kinked_grid(held.mode, ray) if ray.power == 1 else _normal_grid(problem, held.mode, ray)
+    scales, dispersion = grid * held.dispersion ** (1 / ray.power), held.dispersion
+    if likelihood.has_theta:
+        return scales, [Point.of(fit) for fit in fits_along(problem, likelihood, ray, scales, n)]
+    penalties = [ray.at(scale, dispersion) for scale in scales]
+    near = held.mode if ray.power == 1 else None
+    modes = modes_along(problem, likelihood.family, penalties, dispersion, near)
+    if likelihood.dispersion is not None or not ray.unit.flat_columns()[~ray.moving].all():
+        return scales, [Point.of(Dispersed(mode, dispersion)) for mode in modes]
+    # With no other prior, the modes depend only on the ratio of scale to dispersion, so this can be settled last.
+    points, best = [], math.inf
+    for index, mode in enumerate(modes):
+        points.append(Point.of(Dispersed(mode, dispersion)))
+        if index % 5 == 4 and (left := n - mode.edf) > n / 4:
+            pearson = mode.deviance if mode.loss.family.is_quadratic else mode.loss.pearson(mode.coef)
+            if 0 < pearson / left**2 < best:  # generalised cross-validation
+                best, dispersion = pearson / left**2, pearson / left
+    return grid * dispersion ** (1 / ray.power), [point._replace(dispersion=dispersion) for point in points]
+
+
+def _kinked_grid(held: Mode, ray: Ray) -> Floats:
+    """Begin at the widest scale that holds every coefficient, for a dispersion of 1."""
+    corners, shape = ray.unit.corners, held.loss.rows.shape
+    assert corners is not None
+    gradient = held.screen.gradient if held.screen else held.loss.slope(held.coef).gradient
+    push = corners._replace(rate=0 * corners.rate).excess(held.coef, gradient)
+    largest = float((push / corners.rate)[ray.moving].max())
+    first = (1 - 1e-9) / largest if largest > 0 else 1.0
+    return np.geomspace(first, first * (100 if shape.rows < shape.width else 10_000), POINTS)
+
+
+def _normal_grid(problem: Problem, held: Mode, ray: Ray) -> Floats:
+    """Begin where the edf is at most a hundredth, and end where even the least of the columns is nearly free."""
+    coef, family = held.basis.unwhitened(held.coef), held.loss.family
+
+    def squares(chunk: Chunk) -> Floats:
+        bend: Any = family.terms(chunk.observed, chunk.predictor(coef), Curvature.EXPECTED)[2]
+        return chunk.x.squares(chunk.observed.weighted(bend))
+
+    assert ray.unit.tightness is not None
+    information = (problem.rows.sum(squares) / ray.unit.tightness**2)[ray.moving]
+    information = information[information > 1e-24 * information.max()] if information.any() else np.ones(1)
+    rows = problem.rows.shape.rows
+    least = information.sum() / rows if len(information) > rows else information.min()
+    return np.geomspace(math.sqrt(0.01 / information.sum()), math.sqrt(1000 / least), POINTS)
