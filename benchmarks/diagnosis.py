@@ -37,6 +37,9 @@ def simulate(generator, case, n, family):
         prior = pf.Normal(0, 0.5 / n**0.5)
     elif case == "right, weak prior":
         prior = "weak"
+    elif case == "right, 10 columns":
+        x = predictors(generator, n, 10)
+        signal = x @ generator.normal(0, 0.5, 10)
     elif case == "right, 20 columns and their prior":
         x, scale = predictors(generator, n, 20), 0.3
         signal = x @ generator.normal(0, scale, 20)
@@ -44,15 +47,16 @@ def simulate(generator, case, n, family):
     return pf.glm(x, response(generator, family, signal), family, prior=prior)
 
 
-CASES = {
-    "right, no prior": "good",
-    "right, weak prior": "good",
-    "right, 20 columns and their prior": "good",
-    "too rich: idle columns": "overfit",
-    "too poor: a curve": "underfit",
-    "too poor: an interaction": "underfit",
-    "too poor: a tight prior": "underfit",
-}
+CASES = (
+    "right, no prior",
+    "right, weak prior",
+    "right, 10 columns",
+    "right, 20 columns and their prior",
+    "too rich: idle columns",
+    "too poor: a curve",
+    "too poor: an interaction",
+    "too poor: a tight prior",
+)
 
 
 def verdicts(case, n, family, runs, seed=0):

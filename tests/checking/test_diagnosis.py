@@ -38,7 +38,7 @@ def test_a_missing_term_is_named(family, term, words):
 
 def test_the_advice_cures_the_fault():
     data = sample(rows=300).assign(y=lambda d: d.y + d.x * (d.g == "c") + np.cos(3 * d.z))
-    assert "Try smooth(z)" in pf.glm("y ~ x + z + g", data).diagnose().reason
+    assert "Try smooth(z)." in pf.glm("y ~ x + z + g", data).diagnose().reason
     assert "Add x:g" in pf.glm("y ~ x + smooth(z) + g", data).diagnose().reason
     assert pf.glm("y ~ x * g + smooth(z)", data).diagnose().verdict == "good"
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats, Integers
-from priorfit.checking.loo import Trial
 from priorfit.checking.scoring import estimated_extras, name_rows
+from priorfit.checking.trial import Trial, ranked
 from priorfit.design.rows import Chunk
 from priorfit.model.model import Model
 from priorfit.solver.dispersion import null_dispersion
@@ -19,7 +19,8 @@ _REMEDIES = {
 def overdispersion(model: Model, trial: Trial) -> float | None:
     """Return Pearson's estimate over the dispersion that the model takes as known, if it is clearly above 1."""
     family, left = model.family, model.n - model.edf
-    if estimated_extras(model) or left < 1 or (family.is_binary and "trials" not in model.description.options):
+    is_single = family.has_classes or (family.is_binary and "trials" not in model.description.options)
+    if estimated_extras(model) or left < 1 or is_single:
         return None
 
     def of_chunk(chunk: Chunk) -> Floats:
@@ -43,10 +44,17 @@ def overdispersion_note(model: Model, ratio: float) -> str:
 
 def influential_rows(model: Model, trial: Trial, excess: float | None) -> Integers:
     """Return the rows whose Cook's distance is above 1 and far above the usual one, the largest first."""
-    scale = max(model.dispersion * (excess or 1), 1e-10 * null_dispersion(trial.problem, model.family, model.n))
-    distances = np.nan_to_num(np.where(trial.is_alone, 0, trial.steps.influence / scale / max(model.edf, 1)))
-    rows = np.flatnonzero(distances > max(1, 20 * float(np.median(distances))))
-    return rows[np.argsort(-distances[rows])]
+    # The held-out errors stand in where a flexible model's own are next to nothing.
+    noise = max(model.dispersion * (excess or 1), rounding_level(model), float(np.median(trial.held.deviance)))
+    distances = np.nan_to_num(np.where(trial.is_alone, 0, trial.steps.influence / noise / max(model.edf, 1)))
+    return ranked(distances, max(1, 20 * float(np.median(distances))))
+
+
+def rounding_level(model: Model) -> float:
+    """Return the dispersion below which a fit is exact but for rounding."""
+    if not model.family.dispersion_name:
+        return 0.0
+    return 1e-11 * null_dispersion(model.training.problem, model.family, model.n)
 
 
 def influence_note(model: Model, rows: Integers) -> str:

@@ -11,7 +11,7 @@ from priorfit.design.design import Design
 from priorfit.design.encoders import TermEncoder
 from priorfit.design.rows import Rows
 from priorfit.design.term_predictors import TermPredictors
-from priorfit.errors import InputError
+from priorfit.errors import InputError, NoEstimateError
 from priorfit.model.model import Model
 from priorfit.objective.loss import Loss
 from priorfit.objective.penalty import Penalty
@@ -25,22 +25,27 @@ _FEWEST_REFITS = 2
 _CELLS_FOR_REFITS = 20_000_000
 
 
-def affordable_refits(rows: Rows) -> int:
+def affordable_refits(mode: Mode) -> int:
     """Return how many refits take about half a second, or as long as a few fits of large data."""
-    shape = rows.shape
-    cells = shape.rows * (10 + shape.dense + shape.dense**2 / 100 + 10 * shape.entries)
-    cells += shape.square**2 * (min(shape.square, shape.rows) + shape.levels) / 100
-    return int(np.clip(_CELLS_FOR_REFITS / cells, _FEWEST_REFITS, _MOST_REFITS))
+    shape = mode.loss.rows.shape
+    side = min(int(np.count_nonzero(mode.free < shape.square)), shape.rows)
+    cells = shape.rows * (10 * shape.predictors + shape.dense * (1 + side / 100) + 10 * shape.entries)
+    return int(
+        np.clip(_CELLS_FOR_REFITS / (cells + side**2 * (side + shape.levels) / 100), _FEWEST_REFITS, _MOST_REFITS)
+    )
 
 
-def refit_with_prior_held(problem: Problem, mode: Mode, penalty: Penalty, dispersion: float, row: int) -> Floats:
+def refit_with_prior_held(
+    problem: Problem, mode: Mode, penalty: Penalty, dispersion: float, row: int, is_near: bool
+) -> Floats:
     """Return the row's eta under the same penalty, which is on the scale of the deviance."""
-    others, observed = _without(problem.rows.response(), row)
-    rows = Rows(problem.rows.design.take(others), observed)
-    # A search from nearby assumes that an estimate exists, which only a prior on every slope makes sure of.
-    is_sure = not penalty.flat_columns()[1:].any() and mode.basis.whitening is None
-    near = replace(mode, loss=Loss(rows, mode.loss.family)) if is_sure and not mode.loss.family.is_quadratic else None
-    refit = find_mode(replace(problem, rows=rows), mode.loss.family, penalty.times(1 / dispersion), dispersion, near)
+    family, near = mode.loss.family, None
+    reduced = _on_rows(problem, *_without(problem.rows.response(), row))
+    if is_near and mode.basis.whitening is None and not mode.on_boundary:
+        near = Mode(
+            Loss(reduced.rows, family, mode.loss.is_implicit), mode.penalty, mode.basis, mode.coef, mode.deviance
+        )
+    refit = find_mode(reduced, family, penalty.times(1 / dispersion), dispersion, near)
     return _predictor(refit, problem.rows.design.take(np.array([row])), problem.rows.response(), row)
 
 
@@ -56,8 +61,7 @@ def refit_from_scratch(model: Model, row: int) -> Floats:
     training, whole = model.training, model.training.problem
     others, observed = _without(whole.rows.response(), row)
     if (encoded := _encoded_again(model, others, observed, row)) is None:
-        problem = replace(whole, rows=Rows(whole.rows.design.take(others), observed))
-        encoded = problem, whole.rows.design.take(np.array([row]))
+        encoded = _on_rows(whole, others, observed), whole.rows.design.take(np.array([row]))
     refit = estimate(encoded[0], training.likelihood, training.groups, float(copies_of(observed).sum()))
     return _predictor(refit.mode, encoded[1], whole.rows.response(), row)
 
@@ -90,6 +94,13 @@ def _without(observed: Observations, row: int) -> tuple[Integers, Observations]:
         return others, observed.take(others)
     copies = observed.copies - (everyone == row)
     return everyone, observed._replace(copies=copies, weight=observed.weight * (copies / observed.copies))
+
+
+def _on_rows(problem: Problem, others: Integers, observed: Observations) -> Problem:
+    if not len(others):
+        raise NoEstimateError("No rows are left.")
+    base = problem.base and _on_rows(problem.base, others, observed)
+    return replace(problem, rows=Rows(problem.rows.design.take(others), observed), base=base)
 
 
 def _predictor(mode: Mode, design: Design, observed: Observations, row: int) -> Floats:

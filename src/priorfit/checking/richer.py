@@ -6,10 +6,12 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats
-from priorfit.checking.additions import Addition, Features
-from priorfit.checking.loo import Trial
-from priorfit.checking.stepping import step_without, unit_deviance, weight_left_out
+from priorfit.checking.additions import Addition, Screen
+from priorfit.checking.features import Features
+from priorfit.checking.stepping import of_one_copy, step_without, times, unit_deviance
+from priorfit.checking.trial import Trial
 from priorfit.design.rows import Chunk
+from priorfit.model.model import Model
 
 _RIDGE = 0.02  # in rows' worth of information: it settles the columns that the model already spans
 _LENGTHS = (1.0, 0.5, 0.2)  # a full step can overshoot, where the mean is exponential in eta
@@ -17,78 +19,95 @@ _LENGTHS = (1.0, 0.5, 0.2)  # a full step can overshoot, where the mean is expon
 
 class Richer(NamedTuple):
     addition: Addition
-    gain: float  # the fall in the total held-out deviance
+    gain: float  # the share of the held-out deviance that it saves
     error: float  # its paired standard error
-    base: float  # the total that it fell from
-    chance: float  # of so large a score statistic if the model is right, among all the additions of its kind
+    chance: float  # of so large a score statistic if the model is right, among all the additions that were screened
 
 
-def richer_models(trial: Trial, noise: float | None) -> list[Richer]:
+class _Extension(NamedTuple):
+    """The step that takes in an addition, in coordinates where its information is the identity."""
+
+    span: slice
+    root: Floats
+    amounts: Floats
+    edf: float
+
+
+def richer_models(model: Model, trial: Trial, noise: float | None) -> list[Richer]:
     """Try the likeliest additions. `noise` is the dispersion, or None if each model is to estimate its own."""
-    features, stepper, n = Features(trial), trial.stepper, float(trial.copies.sum())
-    left = n - trial.mode.edf
-    additions, curves, pairs = features.shortlist(list(trial.problem.layout.terms), max(left / 3, 2))
+    features, left = Features(model, trial), model.n - trial.mode.edf
+    if not features.count:
+        return []
+    screen = Screen(features, trial)
+    additions, curves, pairs = screen.shortlist(max(left / 3, 2))
     if not additions:
         return []
-    wanted = np.unique([k for addition in additions for term in addition.terms for k in term.features])
-    ends = np.cumsum([addition.width for addition in additions])
-    spans = [slice(end - addition.width, end) for end, addition in zip(ends, additions, strict=True)]
-
-    def columns_of(chunk: Chunk) -> Floats:
-        values = features.of(chunk, wanted)
-        return np.vstack([addition.columns(values) for addition in additions])
-
-    def products(chunk: Chunk) -> Floats:
-        (_, slope, bend), z = stepper.terms(chunk), columns_of(chunk)
-        bent = chunk.observed.weighted(bend)[:, None] * z.T
-        return np.vstack([chunk.x.transposed_times(bent), z @ bent, z @ chunk.observed.weighted(slope)])
-
-    cross, own, (pull,) = np.split(stepper.rows.sum(products), [-ends[-1] - 1, -1])
-    explained = stepper.factor.solve(cross)
-    unexplained = own - cross.T @ explained
-    ridge = (_RIDGE / n + 1e-10) * np.abs(own.diagonal()) + 1e-300
-    roots = [_inverse_root(unexplained[span, span], ridge[span]) for span in spans]
-    amounts = [-root @ pull[span] for root, span in zip(roots, spans, strict=True)]
-    is_usable = ~trial.is_alone & np.isfinite(trial.steps.deviance)
-
-    def gains(chunk: Chunk) -> Floats:
-        """Return the sum of the rows' gains and of their squares, for each addition and length of step."""
-        (eta, slope, bend), rows, weight = stepper.terms(chunk), chunk.positions, weight_left_out(chunk.observed)
-        residual = columns_of(chunk) - chunk.x.times(explained).T
-        whitened = [root @ residual[span] for root, span in zip(roots, spans, strict=True)]
-        shift = np.array([amount @ z for amount, z in zip(amounts, whitened, strict=True)])
-        variance = trial.steps.variance[rows] + np.array([np.einsum("ij,ij->j", z, z) for z in whitened])
-        move, _ = step_without(variance, weight * (slope + bend * shift), weight * bend)
-        start, copies, sums = trial.steps.eta[rows], trial.copies[rows], []
-        for change in eta + shift + move - start:
-            for length in lengths:
-                deviance = unit_deviance(stepper.family, chunk.observed, start + length * change)
-                gain = np.where(is_usable[rows], trial.steps.deviance[rows] - deviance, 0)
-                sums.append([copies @ gain, copies @ gain**2])
-        return np.reshape(sums, (len(additions), len(lengths), 2))
-
-    lengths = _LENGTHS[:1] if stepper.family.is_quadratic else _LENGTHS
-    base, found = float(trial.copies[is_usable] @ trial.steps.deviance[is_usable]), []
-    pearson = trial.mode.loss.pearson(trial.mode.coef)
-    for addition, sums, amount, root, span in zip(
-        additions, stepper.rows.sum(gains), amounts, roots, spans, strict=True
-    ):
-        gain, squares = sums[np.argmax(sums[:, 0])]
-        score, width = float(amount @ amount), max(float(np.trace(root @ unexplained[span, span] @ root.T)), 1.0)
-        if noise is None:
-            rest = max(pearson - score, 1e-3 * pearson) if stepper.family.is_quadratic else pearson
-            chance = special.fdtrc(width, left - width, score / width / (rest / (left - width)))
+    extended, found = _Extended(trial, screen, additions), []
+    total = trial.copies[extended.is_usable] @ trial.steps.deviance[extended.is_usable]
+    pearson = 0.0 if noise else trial.mode.loss.pearson(trial.mode.coef)
+    for addition, step, sums in zip(additions, extended.steps, trial.stepper.rows.sum(extended.gains), strict=True):
+        (gain, squares), score = sums[np.argmax(sums[:, 0])], step.amounts @ step.amounts
+        if noise:
+            chance = special.chdtrc(step.edf, score / noise)
         else:
-            chance = special.chdtrc(width, score / noise)
+            rest = max(pearson - score, 1e-3 * pearson) if model.family.is_quadratic else pearson
+            chance = special.fdtrc(step.edf, left - step.edf, score / step.edf / (rest / (left - step.edf)))
+        error = np.sqrt(max(squares - gain**2 / model.n, 0) * model.n / (model.n - 1))
         rivals = (curves if addition.degree else pairs) * (1 + bool(curves and pairs))
-        found.append(
-            Richer(addition, gain, np.sqrt(max(squares - gain**2 / n, 0) * n / (n - 1)), base, chance * rivals)
-        )
+        found.append(Richer(addition, gain / total, error / total, chance * rivals))
     return found
 
 
-def _inverse_root(information: Floats, ridge: Floats) -> Floats:
-    """Return R such that `R' R` is the inverse of the information plus the ridge, where that is positive."""
+class _Extended:
+    def __init__(self, trial: Trial, screen: Screen, additions: list[Addition]) -> None:
+        self._trial, self._screen, self._additions = trial, screen, additions
+        self._wanted = np.unique([k for addition in additions for term in addition.terms for k in term.features])
+        self.is_usable = ~trial.is_alone & np.isfinite(trial.steps.deviance)
+        widths, predictors = [addition.width for addition in additions], np.arange(trial.steps.eta.shape[1])
+        loadings = [(addition.predictor is None) | (predictors == addition.predictor) for addition in additions]
+        self._loadings = np.repeat(loadings, widths, axis=0).T * 1.0
+
+        ends = np.cumsum(widths)
+        cross, own, (pull,) = np.split(trial.stepper.rows.sum(self._products), [-ends[-1] - 1, -1])
+        self._explained = trial.stepper.factor.solve(cross)
+        unexplained = own - cross.T @ self._explained
+        ridge = (_RIDGE / trial.copies.sum() + 1e-10) * np.abs(own.diagonal()) + 1e-300
+        spans = [slice(end - width, end) for end, width in zip(ends, widths, strict=True)]
+        self.steps = [_extension(span, unexplained[span, span], ridge[span], pull[span]) for span in spans]
+
+    def _columns(self, chunk: Chunk) -> Floats:
+        """Return all the additions' columns, with shape (rows, predictors, columns)."""
+        values = self._screen.standardised(chunk, self._wanted)
+        columns = np.vstack([addition.columns(values) for addition in self._additions])
+        return np.asarray(columns.T[:, None] * self._loadings)
+
+    def _products(self, chunk: Chunk) -> Floats:
+        (_, slope, bend), columns = self._trial.stepper.terms(chunk), self._columns(chunk)
+        bent, flat = bend @ columns if slope.shape[1] > 1 else bend * columns, columns.reshape(slope.size, -1)
+        cross = chunk.x.transposed_times(bent if self._trial.stepper.family.has_classes else bent[:, 0])
+        return np.vstack([cross, flat.T @ bent.reshape(flat.shape), slope.ravel() @ flat])
+
+    def gains(self, chunk: Chunk) -> Floats:
+        """Return the sum of the rows' gains and of their squares, for each addition and length of step."""
+        trial, rows, family, columns = self._trial, chunk.positions, self._trial.stepper.family, self._columns(chunk)
+        eta, slope, bend = of_one_copy(trial.stepper.terms(chunk), chunk.observed)
+        residual = (columns - chunk.x.times(self._explained).reshape(columns.shape)).reshape(eta.size, -1)
+        start, copies, sums = trial.steps.eta[rows], trial.copies[rows], []
+        for span, root, amounts, _ in self.steps:
+            whitened = (root @ residual[:, span].T).reshape(-1, *eta.shape)
+            shift = np.tensordot(amounts, whitened, 1)
+            variance = trial.steps.variance[rows] + np.einsum("wij,wik->ijk", whitened, whitened)
+            change = eta + shift + step_without(variance, slope + times(bend, shift), bend)[0] - start
+            for length in _LENGTHS[: 1 if family.is_quadratic else None]:
+                deviance = unit_deviance(family, chunk.observed, start + length * change)
+                gain = np.where(self.is_usable[rows], trial.steps.deviance[rows] - deviance, 0)
+                sums.append([copies @ gain, copies @ gain**2])
+        return np.reshape(sums, (len(self.steps), -1, 2))
+
+
+def _extension(span: slice, information: Floats, ridge: Floats, pull: Floats) -> _Extension:
     scale = 1 / np.sqrt(ridge)
     values, vectors = np.linalg.eigh(np.nan_to_num(information * scale * scale[:, None]))
-    return np.asarray(vectors.T * scale * np.where(values > 1e-2, 1 / np.sqrt(values + 1), 0)[:, None])
+    weights = np.where(values > 1e-2, 1 / (values + 1), 0)
+    root = vectors.T * scale * np.sqrt(weights)[:, None]
+    return _Extension(span, root, -root @ pull, max(float(values @ weights), 1.0))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.checking.loo import IN_DOUBT, NO_ESTIMATE, REFIT, RELEARNED, WEAK_PRIOR, Held, Trial
+from priorfit.checking.stepping import as_family_takes
+from priorfit.checking.trial import IN_DOUBT, NO_ESTIMATE, REFIT, RELEARNED, WEAK_PRIOR, Held, Trial
 from priorfit.design.rows import Chunk
 from priorfit.errors import counted, listing
 from priorfit.model.model import Model
@@ -20,7 +21,7 @@ def log_likelihoods(model: Model, trial: Trial, held: Held) -> Floats:
         dispersion = max(trial.mean(np.where(np.isfinite(held.deviance), held.deviance, 0)), 1e-300)
 
     def of_chunk(chunk: Chunk) -> Floats:
-        return family.log_likelihood(chunk.observed, held.eta[chunk.positions], dispersion)
+        return family.log_likelihood(chunk.observed, as_family_takes(family, held.eta[chunk.positions]), dispersion)
 
     scores = np.concatenate(model.mode.loss.rows.each(of_chunk))
     scores[np.isinf(held.deviance)] = -np.inf
@@ -34,8 +35,11 @@ def estimated_extras(model: Model) -> int:
 
 
 def predictions(model: Model, held: Held) -> Floats:
-    means, exposure = model.family.link.mean(held.eta), model.mode.loss.rows.response().exposure
-    return means if exposure is None else means * exposure
+    """Return each row's mean, or the probability of its own class."""
+    means, observed = model.family.mean(as_family_takes(model.family, held.eta)), model.mode.loss.rows.response()
+    if model.family.has_classes:
+        return np.take_along_axis(means, observed.y.astype(int)[:, None], axis=1)[:, 0]
+    return means if observed.exposure is None else means * observed.exposure
 
 
 def doubt_left(trial: Trial, held: Held) -> float:
@@ -65,7 +69,9 @@ def notes_on(model: Model, trial: Trial, held: Held) -> list[str]:
         notes.append(f"The other rows give no valid prediction of {name_rows(model, impossible)}.")
     if len(relearned := rows(RELEARNED)):
         notes.append(f"For high leverage, the scaling was learned again without {name_rows(model, relearned)}.")
-    if (error := doubt_left(trial, held)) > 0.01:
+    if trial.is_probed:
+        notes.append("With so many columns the leverages come from random probes, so each row's value is rough.")
+    elif (error := doubt_left(trial, held)) > 0.01:
         notes.append(
             f"The score is approximate: refitting {counted(len(rows(IN_DOUBT)), 'more row')} would take too long. "
             f"By the rows that were refitted, the risk could be off by {error:.0%}."

@@ -1,10 +1,14 @@
-"""Leaving out each row by one Newton step from the mode, which is exact for a Gaussian model with Normal priors."""
+"""Leaving out each row by one Newton step from the mode, which is exact for a Gaussian model with Normal priors.
 
-from typing import NamedTuple
+A row has k linear predictors, most often one. So its slope has shape (k,), and its bend and variance (k, k).
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.checking.variances import Terms, row_variances
 from priorfit.data.observations import Observations
 from priorfit.design.rows import Chunk
 from priorfit.likelihood.family import Family
@@ -22,6 +26,7 @@ class Steps(NamedTuple):
     move: Floats  # how far that is from the fitted eta
     variance: Floats  # of the fitted eta, over the dispersion
     leverage: Floats
+    slack: Floats  # one less the leverage; with several predictors, the product of that over each direction
     influence: Floats  # the squared length of the step, in standard errors, times the dispersion
 
 
@@ -30,51 +35,74 @@ class Stepper:
 
     def __init__(self, mode: Mode) -> None:
         self.mode, self.family, self.rows = mode, mode.loss.family, mode.loss.rows
-        self.factor, self.curvature = _factor(mode)
+        self.factor, self._curvature = _factor(mode)
+
+    def terms(self, chunk: Chunk) -> Terms:
+        observed, eta = chunk.observed, chunk.predictor(self.mode.coef)
+        _, slope, bend = self.family.terms(observed, eta, self._curvature)
+        bends: Any = observed.weighted(bend)  # type: ignore[arg-type]
+        if eta.ndim == 1:
+            return Terms(eta[:, None], observed.weighted(slope)[:, None], bends[:, None, None])
+        return Terms(eta, observed.weighted(slope), bends.matrices())
 
     def steps(self) -> Steps:
-        return Steps(*map(np.concatenate, zip(*self.rows.each(self._of_chunk), strict=True)))
+        variances = row_variances(self.mode, self.factor, self.terms)
 
-    def terms(self, chunk: Chunk) -> tuple[Floats, Floats, Floats]:
-        """Return each row's eta, and its unweighted slope and bend."""
-        eta = chunk.predictor(self.mode.coef)
-        _, slope, bend = self.family.terms(chunk.observed, eta, self.curvature)
-        assert bend is not None
-        return eta, slope, bend
+        def of_chunk(chunk: Chunk) -> Steps:
+            terms = self.terms(chunk)
+            variance, (eta, slope, bend) = variances(chunk, terms), of_one_copy(terms, chunk.observed)
+            move, slack = step_without(variance, slope, bend)
+            deviance = unit_deviance(self.family, chunk.observed, eta + move)
+            influence = np.einsum("ij,ij->i", move, slope + times(bend, move))
+            return Steps(
+                eta + move, deviance, move, variance, np.einsum("ijk,ijk->i", variance, bend), slack, influence
+            )
 
-    def _of_chunk(self, chunk: Chunk) -> Steps:
-        (eta, slope, bend), weight = self.terms(chunk), weight_left_out(chunk.observed)
-        variance = self.factor.variances(chunk.x.matrix())
-        move, leverage = step_without(variance, weight * slope, weight * bend)
-        deviance = unit_deviance(self.family, chunk.observed, eta + move)
-        return Steps(eta + move, deviance, move, variance, leverage, move * weight * slope / (1 - leverage))
+        return Steps(*map(np.concatenate, zip(*self.rows.each(of_chunk), strict=True)))
 
 
 def step_without(variance: Floats, slope: Floats, bend: Floats) -> tuple[Floats, Floats]:
-    """Return how far a row's eta moves when its slope and bend are taken from the objective, and its leverage."""
-    leverage = variance * bend
-    return variance * slope / (1 - leverage), leverage
+    """Return how far each row's eta moves when its slope and bend are taken from the objective, and its slack."""
+    if slope.shape[1] == 1:
+        slack = 1 - variance[:, 0] * bend[:, 0]
+        return variance[:, 0] * slope / slack, slack[:, 0]
+    rest = np.eye(slope.shape[1]) - variance @ bend
+    slack = np.linalg.det(rest)
+    rest[~(np.abs(slack) > 0)] = np.eye(slope.shape[1])
+    return np.linalg.solve(rest, times(variance, slope)[..., None])[..., 0], slack
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("ijk,ik->ij", matrices, vectors))
 
 
 def copies_of(observed: Observations) -> Floats:
     return np.ones(len(observed.y)) if observed.copies is None else observed.copies
 
 
-def weight_left_out(observed: Observations) -> Floats:
-    """Return the weight of one copy of each row, or of the whole row if it is less than a copy."""
-    return observed.weighted(1 / np.maximum(copies_of(observed), 1))
+def of_one_copy(terms: Terms, observed: Observations) -> Terms:
+    """Return the terms of one copy of each row, or of the whole row if it is less than a copy."""
+    if observed.copies is None:
+        return terms
+    share = 1 / np.maximum(observed.copies, 1)[:, None]
+    return Terms(terms.eta, terms.slope * share, terms.bend * share[:, None])
+
+
+def as_family_takes(family: Family, eta: Floats) -> Floats:
+    return eta if family.has_classes else eta[:, 0]
 
 
 def unit_deviance(family: Family, observed: Observations, eta: Floats) -> Floats:
     """Return the deviance of one copy of each row. A mean that the family does not allow is infinitely bad."""
-    deviance = observed.weighted(2 * family.terms(observed, eta, Curvature.NONE)[0]) / copies_of(observed)
-    return np.where(np.isnan(deviance), np.inf, deviance)
+    deviance = observed.weighted(2 * family.terms(observed, as_family_takes(family, eta), Curvature.NONE)[0])
+    return np.where(np.isnan(deviance), np.inf, deviance if observed.copies is None else deviance / observed.copies)
 
 
 def _factor(mode: Mode) -> tuple[Factor, Curvature]:
-    if not mode.loss.family.is_canonical and not mode.on_boundary:
-        gram = mode.loss.at(mode.coef, Curvature.OBSERVED).gram
-        assert gram is not None
-        if (factor := Cholesky(mode.penalty.plus_curvature(gram))).is_exact:
+    """Use the observed curvature, with which the step is Newton's, where it costs no more than the expected one."""
+    loss, penalty = mode.loss, mode.penalty
+    if not (loss.family.is_canonical or mode.on_boundary or loss.is_implicit) and penalty.corners is None:
+        factor = Cholesky(penalty.plus_curvature(loss.at(mode.coef, Curvature.OBSERVED).gram, mode.coef))
+        if factor.is_exact:
             return factor, Curvature.OBSERVED
     return mode.factor, Curvature.EXPECTED

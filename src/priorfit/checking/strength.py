@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.checking.loo import Trial
+from priorfit.checking.trial import Trial
 from priorfit.errors import ConvergenceError, NoEstimateError
 from priorfit.objective.penalty import Penalty
+from priorfit.solver.mode import remaining_gain
 
-OWN, ADDED = "own", "added"
+OWN, ADDED, LASSO = "own", "added", "lasso"
+_FEWEST_TO_SELECT = 6
 _MOST_DECADES = 16
+_AS_GOOD_AS_FLAT = 1e-20
 _STRIDE = 10**0.5
 
 
@@ -33,15 +36,20 @@ class Sweep:
     def __init__(self, base: Trial) -> None:
         self._base = base
         self._penalties: dict[str, Callable[[float], Penalty]] = {}
-        if not base.penalty.is_flat:
-            self._penalties[OWN] = base.penalty.times
+        own = base.penalty
+        if any(part is not None for part in (own.tightness, own.joint, own.tails)) or (
+            own.corners and own.corners.rate.any()
+        ):
+            self._penalties[OWN] = own.times
         if base.unpenalised.any():
             self._penalties[ADDED] = base.plus_weak_prior
+        if base.unpenalised.sum() >= _FEWEST_TO_SELECT and not own.jeffreys and not base.problem.rows.shape.levels:
+            self._penalties[LASSO] = base.plus_lasso
 
     def curve(self) -> list[Point]:
         """Return points from no shrinkage to all of it."""
         points = []
-        for prior in self._penalties:
+        for prior in (prior for prior in self._penalties if prior != LASSO):
             walks = (self._walk(prior, 1.0, _STRIDE), self._walk(prior, 1 / _STRIDE, 1 / _STRIDE))
             points += sorted(tried.point for walk in walks for tried in walk)
         return points
@@ -53,9 +61,17 @@ class Sweep:
             yield from self._search(OWN, _STRIDE, _STRIDE, bar)
             yield from self._search(ADDED, 1.0, _STRIDE, bar)
             yield from self._search(ADDED, 0.1, 0.1, bar)
+            yield from self._search(LASSO, self._base.copies.sum() ** 0.5 / 2, 2, bar)
 
     def weaker(self, bar: float) -> Iterator[Tried]:
-        return self._search(OWN, 1 / _STRIDE, 1 / _STRIDE, bar)
+        """Yield the weaker priors whose risk is below the bar."""
+        base = self._base
+        # A weaker prior gains no more on held-out rows than on the training rows, which one step estimates.
+        if OWN in self._penalties and base.penalty.is_normal and not base.mode.loss.is_implicit:
+            gain = remaining_gain(base.problem, base.mode, base.penalty.times(_AS_GOOD_AS_FLAT)) / base.copies.sum()
+            if base.mean(base.held.deviance) - 3 * gain > bar:
+                return
+        yield from self._search(OWN, 1 / _STRIDE, 1 / _STRIDE, bar)
 
     def _search(self, prior: str, start: float, ratio: float, bar: float) -> Iterator[Tried]:
         lowest = np.inf
@@ -64,12 +80,13 @@ class Sweep:
             if point.loo_risk < bar:
                 yield tried
             lowest = min(lowest, point.loo_risk)
-            if point.train_risk > min(bar, lowest) if ratio > 1 else point.loo_risk > 1.1 * lowest:
+            if point.loo_risk > 1.1 * lowest or (ratio > 1 and point.train_risk > min(bar, lowest)):
                 return
 
     def _walk(self, prior: str, strength: float, ratio: float, hurry: bool = False) -> Iterator[Tried]:
         """Multiply the strength again and again, until the fit has no further to go."""
         near, most = self._base, min(self._base.penalty.width, float(self._base.copies.sum()))
+        held_back = 0.0
         while abs(np.log10(strength)) < _MOST_DECADES and (tried := self._at(prior, strength, near)):
             yield tried
             edf, change = tried.point.edf, abs(tried.point.edf - near.mode.edf)
@@ -77,7 +94,9 @@ class Sweep:
             near = tried.trial
             if ratio > 1 and is_still and edf < near.penalty.flat_columns().sum() + 0.5:
                 return
-            if ratio < 1 and (edf > most - 0.01 or (is_still and edf > 0.9 * most)):
+            # A prior that is out of the way adds less and less. One that is still far too tight adds more and more.
+            held_back, before = float(near.mode.penalty.value(near.mode.coef)), held_back
+            if ratio < 1 and (edf > most - 0.01 or (is_still and held_back < before / 2)):
                 return
             strength *= ratio**2 if hurry and is_still else ratio
 

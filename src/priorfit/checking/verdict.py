@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.checking.additions import LINEAR_PREDICTOR, Addition
-from priorfit.checking.loo import IN_DOUBT, Trial
+from priorfit.checking.additions import Addition
+from priorfit.checking.features import LINEAR_PREDICTOR
+from priorfit.checking.flags import rounding_level
 from priorfit.checking.richer import Richer, richer_models
 from priorfit.checking.scoring import doubt_left
-from priorfit.checking.strength import ADDED, Point, Sweep, Tried
+from priorfit.checking.strength import ADDED, LASSO, Point, Sweep, Tried
 from priorfit.checking.totals import error_of_total
+from priorfit.checking.trial import IN_DOUBT, Trial
 from priorfit.model.model import Model
-from priorfit.solver.dispersion import null_dispersion
 
 OVERFIT, UNDERFIT, GOOD, INCONCLUSIVE = "overfit", "underfit", "good", "inconclusive"
 CLEAR, LIKELY, UNCLEAR = "clearly better", "perhaps better", "no better"
@@ -53,13 +54,13 @@ TOO_SMALL = Verdict(INCONCLUSIVE, "There are too few rows to predict one from th
 def judge(model: Model, trial: Trial, loo_risk: float, excess: float | None) -> Verdict:
     """Give the verdict. `excess` is the overdispersion, if there is any."""
     risk = trial.mean(trial.held.deviance)
-    if risk < 1e-11 * null_dispersion(trial.problem, model.family, model.n) and model.family.dispersion_name:
+    if risk < rounding_level(model):
         return Verdict(GOOD, "The model predicts every held-out row exactly. Is the response among the predictors?", [])
     noise = None if excess or model.training.likelihood.dispersion is None else model.dispersion
     sweep, bar = Sweep(trial), (1 - _LEAST_GAIN_BY_PRIOR) * risk
     rivals = _best_prior(trial, sweep.stronger(bar), noise) + _best_prior(trial, sweep.weaker(bar), noise)
     if model.n - model.edf >= 4:
-        rivals += [_by_term(model, richer) for richer in richer_models(trial, noise)]
+        rivals += [_by_term(model, richer) for richer in richer_models(model, trial, noise)]
     rivals.sort(key=_rank)
     best = rivals[0] if rivals else None
     if best and best.finding == CLEAR:
@@ -125,6 +126,9 @@ def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) ->
             "a prior on the coefficients that have none",
             'Try prior="learn", or fewer terms.',
         )
+    elif point.prior == LASSO:
+        fault, name = OVERFIT, "a prior that sets idle coefficients to zero"
+        advice = 'Try fewer terms, or prior=pf.Laplace(0, "learn").'
     elif point.strength > 1:
         fault, name = OVERFIT, f"a prior {point.strength:,.0f} times as strong"
         advice = 'Narrow the prior, or let the data set it with prior="learn".'
@@ -135,8 +139,8 @@ def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) ->
 
 
 def _by_term(model: Model, richer: Richer) -> Rival:
-    gain, error, chance = richer.gain / richer.base, richer.error / richer.base, richer.chance
-    is_clear = (chance < 0.02 and (gain > 0.5 or gain > 2 * error)) or (chance < 0.005 and gain > 1.25 * error)
+    gain, error, chance = richer.gain, richer.error, richer.chance
+    is_clear = (chance < 0.02 and (gain > 0.5 or gain > 2 * error)) or (chance < 0.005 and gain > 1.5 * error)
     is_likely = chance < 0.02 and gain > max(error, 0.02)
     finding = CLEAR if is_clear and gain > _LEAST_GAIN_BY_TERM else LIKELY if is_likely else UNCLEAR
     name, advice = _describe(richer.addition, bool(model.description.formula))
@@ -152,7 +156,7 @@ def _describe(addition: Addition, has_formula: bool) -> tuple[str, str]:
     if first == LINEAR_PREDICTOR:
         return name, "Try another link or a transformed response, or add curves and interactions."
     if has_formula and first.isidentifier():
-        return name, f"Try smooth({first}) in place of {first}."
+        return name, f"Try smooth({first})."
     return name, f"Add {'a spline' if addition.degree == 1 else 'higher powers'} of it."
 
 

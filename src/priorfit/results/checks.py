@@ -15,7 +15,7 @@ from priorfit.results.estimates import Estimates, quiet
 from priorfit.results.held_out import HeldOut, LeaveOneOut
 
 if TYPE_CHECKING:
-    from priorfit.checking.loo import Trial
+    from priorfit.checking.trial import Trial
     from priorfit.results.diagnosis import Diagnosis
 
 _COUNTS = ("bernoulli", "binomial", "poisson", "negative_binomial", "multinomial", "ordinal")
@@ -37,7 +37,7 @@ class Checks(Estimates):
 
     @cached_property
     def _trial(self) -> Trial:
-        from priorfit.checking.loo import Trial
+        from priorfit.checking.trial import Trial
 
         return Trial.of(self._model)
 
@@ -45,7 +45,8 @@ class Checks(Estimates):
     @quiet
     def _loo(self) -> LeaveOneOut:
         from priorfit.checking import scoring
-        from priorfit.checking.loo import METHODS, leave_one_out
+        from priorfit.checking.loo import leave_one_out
+        from priorfit.checking.trial import METHODS
 
         model, trial = self._model, self._trial
         held = leave_one_out(model, trial)
@@ -70,7 +71,7 @@ class Checks(Estimates):
             loo = self._loo
         except NoEstimateError:
             word, reason, _ = verdict.SATURATED if model.edf > 2 else verdict.TOO_SMALL
-            return Diagnosis(word, reason, trial.train_risk, math.inf, None, (), (), (), model)
+            return Diagnosis(word, reason, self.deviance / self.n, math.inf, None, (), (), (), model)
         excess, notes = flags.overdispersion(model, trial), list(loo.notes)
         word, reason, rivals = verdict.judge(model, trial, loo.risk, excess)
         rows = flags.influential_rows(model, trial, excess)
@@ -79,13 +80,17 @@ class Checks(Estimates):
         if excess:
             notes.insert(0, flags.overdispersion_note(model, excess))
         influential = tuple(scoring.places(model, rows).tolist())
-        return Diagnosis(word, reason, trial.train_risk, loo.risk, excess, influential, tuple(notes), rivals, model)
+        return Diagnosis(
+            word, reason, self.deviance / self.n, loo.risk, excess, influential, tuple(notes), rivals, model
+        )
 
     @quiet
     def _held_out(self) -> HeldOut:
         loo, model = self._loo, self._model
         observed, (_, length, kept) = model.rows().response(), model.training.origin
         y = observed.y if observed.trials is None else np.round(observed.y * observed.trials, 6)
+        if classes := getattr(model.family, "classes", None):
+            y = np.array(classes, dtype=object)[y.astype(int)]
         held = HeldOut(
             scores=loo._scores,
             weights=loo._weights,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from priorfit.checking.loo import Trial
 from priorfit.checking.strength import Point, Sweep
+from priorfit.checking.trial import Trial
 from priorfit.checking.verdict import Rival
 from priorfit.display.summary import Page, Summary, number
 from priorfit.model.model import Model

@@ -13,8 +13,10 @@ def predictor_variances(block: Block, factor: Factor) -> Floats:
     """Return each row's `x' inverse x`: a number, or a matrix if the row has several predictors."""
     if not isinstance(block, StackedBlock):
         return factor.variances(block.matrix())
-    columns = []
-    for design in block.predictor_designs():
-        solved = factor.solve(as_dense(design.matrix()).T)
-        columns.append(block.times_by_row(solved.T))
-    return np.stack(columns, axis=-1)
+    stack, x = block.stack, block.base.matrix()
+    if len(block) < len(stack.column):
+        solved = (factor.solve(as_dense(design.matrix()).T).T for design in block.predictor_designs())
+    else:  # each predictor has only a share of the coefficients, so its rows of the inverse are quicker
+        inverse = factor.solve(np.eye(len(stack.column)))
+        solved = (x[:, stack.column[slots]] @ (inverse[slots] * loading[:, None]) for slots, loading in stack.members)
+    return np.stack([block.times_by_row(part) for part in solved], axis=-1)

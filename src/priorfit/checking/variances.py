@@ -1,0 +1,94 @@
+"""The variance of every row's linear predictors, by the quickest way that the design allows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from priorfit.arrays import Floats
+from priorfit.design.rows import Chunk
+from priorfit.solver.factor import Factor
+from priorfit.solver.iterative import Iterative
+from priorfit.solver.leverage import predictor_variances
+from priorfit.solver.mode import Mode
+
+_PROBES = 32
+_COMPILE_FROM = 5e9  # operations
+_MOST_OPERATIONS = 2e11
+_LARGEST_INVERSE = 50_000_000
+
+
+class Terms(NamedTuple):
+    """Each row's predictors, and its weighted loss's derivatives in them."""
+
+    eta: Floats
+    slope: Floats
+    bend: Floats
+
+
+Variances = Callable[[Chunk, Terms], Floats]
+
+
+def is_probed(mode: Mode, factor: Factor) -> bool:
+    """Tell whether the variances are estimated from random draws, as the exact ones would take too long."""
+    shape = mode.loss.rows.shape
+    operations = shape.rows * shape.predictors * shape.width * len(mode.free)
+    return not factor.is_explicit or (mode.loss.family.has_classes and operations > _MOST_OPERATIONS)
+
+
+def row_variances(mode: Mode, factor: Factor, terms: Callable[[Chunk], Terms]) -> Variances:
+    shape = mode.loss.rows.shape
+    if is_probed(mode, factor):
+        return _probed(mode, factor, terms)
+    square = np.count_nonzero(mode.free < shape.square)
+    is_thin = shape.sparse and shape.dense + shape.entries < square / 8 and not mode.loss.family.has_classes
+    if is_thin and shape.rows * square**2 > _COMPILE_FROM and shape.width * shape.square <= _LARGEST_INVERSE:
+        return _looked_up(factor, shape.width, shape.square)
+    return lambda chunk, terms: predictor_variances(chunk.x, factor).reshape(terms.bend.shape)
+
+
+def _looked_up(factor: Factor, width: int, square: int) -> Variances:
+    """Add up the few entries of the inverse that each sparse row touches."""
+    from priorfit.checking.kernels import quadratic_forms
+
+    inverse, diagonal = np.ascontiguousarray(factor.solve(np.eye(width, square))), factor.inverse_diagonal()
+
+    def variances(chunk: Chunk, terms: Terms) -> Floats:
+        dense, rest = np.ascontiguousarray(chunk.x.dense()), sparse.csr_array(chunk.x.sparse)
+        forms: Floats = quadratic_forms(dense, rest.indptr, rest.indices, rest.data, inverse, diagonal)
+        return forms[:, None, None]
+
+    return variances
+
+
+def _probed(mode: Mode, factor: Factor, terms: Callable[[Chunk], Terms]) -> Variances:
+    """Fit random responses and prior centres. A row's fitted values then vary as its leverage, and its residuals as
+    the rest of 1. Their sum normalises the estimate, so that no leverage passes 1 by chance.
+    """
+    penalty, generator = mode.penalty, np.random.default_rng(0)
+
+    def signs_and_root(chunk: Chunk, terms: Terms) -> tuple[Floats, Floats]:
+        signs = np.random.default_rng(chunk.positions.start + 1).choice([-1.0, 1.0], (*terms.eta.shape, _PROBES))
+        values, vectors = np.linalg.eigh(terms.bend)
+        return signs, vectors * np.sqrt(np.maximum(values, 0))[:, None, :]
+
+    def pull(chunk: Chunk) -> Floats:
+        signs, root = signs_and_root(chunk, terms(chunk))
+        return chunk.x.transposed_times(root @ signs if mode.loss.family.has_classes else root[:, 0] * signs[:, 0])
+
+    noise = mode.loss.rows.sum(pull)
+    if (diagonal := penalty.diagonal(mode.coef, convex=True)) is not None:
+        noise += np.sqrt(diagonal)[:, None] * generator.choice([-1.0, 1.0], noise.shape)
+    if (joint := penalty.joint) is not None:
+        noise[: joint.shape[1]] += joint.T @ generator.standard_normal((len(joint), _PROBES))
+    draws = factor.solve(noise, 1e-7) if isinstance(factor, Iterative) else factor.solve(noise)
+
+    def variances(chunk: Chunk, terms: Terms) -> Floats:
+        signs, root = signs_and_root(chunk, terms)
+        eta = chunk.x.times(draws).reshape(signs.shape)
+        fitted = np.einsum("ijk,ijl->ikl", root, eta)
+        total = (fitted**2 + (signs - fitted) ** 2).mean(axis=(1, 2))
+        return np.asarray(np.einsum("ijl,ikl->ijk", eta, eta) / (_PROBES * total[:, None, None]))
+
+    return variances
