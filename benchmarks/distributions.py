@@ -79,6 +79,22 @@ def groups(scale, seed):
     return Race(ours, {"SciPy": {"in a loop": scipy_loop}}, objective)
 
 
+@workload("pooled-groups", target=1)
+def pooled_groups(scale, seed):
+    """Ours also learns the prior and integrates over it. SciPy is given the true one, and only inverts."""
+    generator, count = np.random.default_rng(seed), int(100_000 * scale)
+    trials = generator.integers(5, 5000, count)
+    y = generator.binomial(trials, generator.beta(3, 60, count))
+
+    def ours():
+        return pf.fit("binomial", y, trials=trials, by=np.arange(count), prior="learn").table()
+
+    def scipy_intervals():
+        return stats.beta.interval(0.95, 3 + y, 60 + trials - y)
+
+    return Race(ours, {"SciPy": {"intervals alone": scipy_intervals}}, lambda result: 0)
+
+
 for distribution in CONTINUOUS:
     workload(f"{distribution}-100", target=1)(partial(one_sample, distribution, 100))
     if distribution != "weibull":

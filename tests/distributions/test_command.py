@@ -30,7 +30,9 @@ def test_options_reach_the_fit(run):
     fit = pf.fit("weibull", HOURS, censored=RUNNING, prior={"shape": pf.LogNormal(0.7, 0.5)}, truncated=(5, None))
     result = run(*arguments, "--json")
     assert (result["params"], result["se"]) == (pytest.approx(dict(fit.params)), pytest.approx(dict(fit.se)))
-    assert result["quantiles"] == {"0.1": pytest.approx(fit.quantile(0.1))}
+    assert result["quantiles"] == {
+        "0.1": pytest.approx({"estimate": fit.quantile(0.1), **fit.quantile_interval(0.1).iloc[0]})
+    }
     assert run(*arguments).startswith(fit.summary() + "\n\nQuantiles")
 
 
@@ -39,6 +41,13 @@ def test_groups(run):
     assert result["params"] == {"p": {"a": 0.25, "b": 0.5}}
     assert result["posterior"] == {"a": "Beta(2, 4)", "b": "Beta(4, 4)"}
     assert result["lower"]["p"]["b"] == pytest.approx(1 - result["upper"]["p"]["b"])
+
+
+def test_groups_are_pooled(run):
+    arguments = ["hours", "-d", "exponential", "--censored", "running", "--by", "site", "--prior", "learn"]
+    table = pf.fit("exponential", HOURS, censored=RUNNING, by=list("aabbbb"), prior="learn").table()
+    assert run(*arguments, "--json")["shrinkage"] == pytest.approx(dict(table["shrinkage"]))
+    assert all(words in run(*arguments, "--quantile", "0.5") for words in ("learned from the groups", "50%, b"))
 
 
 def test_levels_are_spelled_as_in_the_file(run):
@@ -54,4 +63,4 @@ def test_several_distributions_are_ranked(run):
 
 def test_errors_are_one_line(run):
     assert "'hours'" in run("hour", status=1)
-    assert "line 2 of" in run("running", "-d", "gamma", status=1)
+    assert "running must be greater than 0, but line 2 of" in run("running", "-d", "gamma", status=1)

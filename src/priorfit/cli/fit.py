@@ -1,6 +1,8 @@
 """`priorfit fit`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -8,12 +10,12 @@ import typer
 from priorfit.cli import options, wording
 from priorfit.cli.reading import with_reading_options
 from priorfit.display.summary import printable
-from priorfit.errors import InputError
+from priorfit.errors import InputError, NoEstimateError
 
 EXAMPLES = """\b
 Examples:
   priorfit fit pumps.csv hours -d weibull --censored running --prior "shape=lognormal(0.7, 0.5)"
-  priorfit fit shops.csv sales -d binomial --trials visits --by segment --prior "beta(2, 50)"
+  priorfit fit shops.csv sales -d binomial --trials visits --by segment --prior learn
   priorfit fit claims.csv cost -d gamma -d lognormal -d weibull --truncated-below 500
 """
 
@@ -37,7 +39,10 @@ def run(
     ] = None,
     prior: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]PRIOR", help='Such as "beta(2, 2)" or "mu=normal(0, 1)". May be repeated.'),
+        typer.Option(
+            metavar="[NAME=]PRIOR",
+            help='Such as "beta(2, 2)" or "mu=normal(0, 1)", or learn to pool groups. May be repeated.',
+        ),
     ] = None,
     known: options.Known = None,
     weights: options.Weights = None,
@@ -83,7 +88,9 @@ def run(
         "truncated": tuple(map(values, limits)) if any(limits) else None,
         "levels": levels and [level.strip() for level in levels.split(",")],
     }
-    with wording.rows_as_lines(data):
+    if by:
+        settings["by"] = data.labels(by)
+    with wording.rows_as_lines(data), _naming({"y": column, **by_row}):
         fits = {name: fit(_distribution(name), data[column], **settings) for name in names}
     for note in data.notes:
         print(f"priorfit: note: {printable(wording.in_shell_words(note))}", file=sys.stderr)
@@ -95,11 +102,31 @@ def run(
             print(ranking_summary(ranking))
         return
     (result,) = fits.values()
-    quantiles = {q: result.quantile(q) for q in quantile or ()}
+    quantiles = {q: _quantile(result, q) for q in quantile or ()}
     if as_json:
         options.print_json(_fields(result, bool(by)) | ({"quantiles": quantiles} if quantiles else {}))
-    else:
-        print(result.summary(), *([quantile_summary(quantiles)] if quantiles else []), sep="\n\n")
+        return
+    wording.print_summary(result.summary())
+    if quantiles:
+        print(f"\n{quantile_summary(quantiles)}")
+
+
+@contextmanager
+def _naming(columns: dict[str, str | None]) -> Iterator[None]:
+    """Make an error about an argument name the file's column."""
+    try:
+        yield
+    except InputError as error:
+        argument, _, rest = str(error).partition(" ")
+        raise InputError(f"{columns.get(argument) or argument} {rest}") from None
+
+
+def _quantile(result: Any, q: float) -> dict[str, Any]:
+    columns = {"estimate": result.quantile(q)}
+    with suppress(InputError, NoEstimateError):  # a quantile of levels, or of very few data, has no interval
+        ends = result.quantile_interval(q)
+        columns |= dict(ends if hasattr(columns["estimate"], "items") else ends.iloc[0])
+    return columns
 
 
 def _distribution(name: str) -> Any:
@@ -116,5 +143,7 @@ def _fields(result: Any, is_grouped: bool) -> dict[str, Any]:
             values = dict(zip(result.params, values.to_numpy().reshape(result.params.shape).T, strict=True))
             values = {name: dict(zip(result.params.index, ends, strict=True)) for name, ends in values.items()}
         tables[end] = values
-    others = ["known", "prior", "posterior", "distribution", "n", "loglik", "aic", "notes", *["reasons"] * is_grouped]
-    return tables | {name: getattr(result, name) for name in others}
+    if "shrinkage" in (table := result.table()):
+        tables |= {"aux": result.aux, "mean": table["mean"], "shrinkage": table["shrinkage"]}
+    others = ["known", "prior", "posterior", "distribution", "n", "loglik", "aic", "log_evidence", "notes"]
+    return tables | {name: getattr(result, name) for name in [*others, *["reasons"] * is_grouped]}

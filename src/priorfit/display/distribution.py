@@ -42,15 +42,15 @@ def ranking_summary(ranking: Any) -> Summary:
     return Summary(Page("Distributions, best first", [], [table], []))
 
 
-def quantile_summary(quantiles: Mapping[float, Any]) -> Summary:
-    """Lay out a quantile for each share: a value, or a series by group."""
-    columns = [values if hasattr(values, "items") else {"": values} for values in quantiles.values()]
-    labels = [label for label, _ in columns[0].items()]
-    rows = [
-        [str(label), *(number(cell) if isinstance(cell := values[label], float) else str(cell) for values in columns)]
-        for label in labels
-    ]
-    return Summary(Page("Quantiles", [], [Table(["", *(f"{q * 100:g}%" for q in quantiles)], rows)], []))
+def quantile_summary(quantiles: Mapping[float, Mapping[str, Any]]) -> Summary:
+    """Lay out each share's named columns. Each is a value, or a series by group."""
+    rows, header = [], ["", *next(iter(quantiles.values()))]
+    for q, columns in quantiles.items():
+        first = columns["estimate"]
+        labels = [f"{q * 100:g}%, {label}" for label in first.index] if np.ndim(first) else [f"{q * 100:g}%"]
+        for label, *cells in list(zip(labels, *map(np.atleast_1d, columns.values()), strict=True))[:MOST_ROWS]:
+            rows.append([label, *(number(cell) if isinstance(cell, float) else str(cell) for cell in cells)])
+    return Summary(Page("Quantiles", [], [Table(header, rows)], []))
 
 
 def _facts(inference: Inference, origin: Origin) -> list[tuple[str, str]]:

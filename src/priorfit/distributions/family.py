@@ -121,7 +121,7 @@ class Family(ABC):
         """
         (lower, upper, edges), value = list(self.parameters.values())[index], theta[index]
         if math.inf in edges:
-            return -1.5 * np.log(value - lower)
+            return np.asarray(-1.5 * np.log(value - lower))
         edges = edges if len(theta) == 1 or upper - lower < math.inf else ()
         ends = [end for end in (lower, upper) if math.isfinite(end)]
         return np.asarray(sum(np.log(np.abs(value - end)) * (-0.5 if end in edges else -1) for end in ends))

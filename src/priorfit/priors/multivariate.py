@@ -1,6 +1,7 @@
 """A joint Normal prior on several coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,15 @@ class MultivariateNormal(Prior):
 
     def precision_root(self) -> Floats:
         """Return the triangular `R` for which `R'R` is the inverse of `cov`."""
-        from scipy.linalg import solve_triangular
+        return self._root
 
-        return np.asarray(solve_triangular(np.linalg.cholesky(self.cov), np.eye(len(self.cov)), lower=True))
+    @cached_property
+    def _root(self) -> Floats:
+        from scipy.linalg.lapack import dtrtri
+
+        root: Floats = dtrtri(np.linalg.cholesky(self.cov), lower=True)[0]
+        root.flags.writeable = False
+        return root
 
     def logpdf(self, x: ArrayLike) -> Floats:
         """Return the log density at `x`, whose last axis runs over the coefficients."""

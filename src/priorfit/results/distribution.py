@@ -183,9 +183,9 @@ class _Fit(ABC):
         return self._frame(self._labels_with("q", np.ravel(q)), lower=lower, upper=upper)
 
     def predict_interval(
-        self, level: float = 0.95, of: str = "observation", *, trials: Any = None, exposure: Any = None
+        self, level: float = 0.95, of: str = "mean", *, trials: Any = None, exposure: Any = None
     ) -> Any:
-        """Return `lower` and `upper` for one more `"observation"`, or for the distribution's `"mean"`.
+        """Return `lower` and `upper` for the distribution's `"mean"`, or for one more `"observation"`.
 
         A count's is at the `trials` or `exposure` given here: by default, the rows' trials or an exposure of 1.
         """

@@ -130,7 +130,7 @@ class Probabilities(Population):
         # The exact inverse slows down at large counts, where Cornish and Fisher's first term is as good.
         (mean, variance), z, is_large = self.moments(a, b), special.ndtri(q), np.minimum(a, b) > 2000
         values = mean + z * np.sqrt(variance) + (z * z - 1) * (1 - 2 * mean) / (3 * (a + b))
-        return np.where(is_large, values, special.betaincinv(np.where(is_large, np.nan, a), b, q))
+        return np.asarray(np.where(is_large, values, special.betaincinv(np.where(is_large, np.nan, a), b, q)))
 
 
 class Rates(Population):
