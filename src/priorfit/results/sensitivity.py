@@ -135,6 +135,6 @@ class Sensitivity:
         """The squared distances from the mode to the prior and to the data add up to that between those two."""
         estimate, lower, upper, _ = (part[-1] for part in self._curve)
         move = self._stated.estimate - estimate
-        pull = np.nan_to_num(1.96 * move / np.where(move > 0, upper - estimate, estimate - lower), posinf=0, neginf=0)
+        pull = np.nan_to_num(1.96 * move / np.maximum(upper - estimate, estimate - lower), posinf=0, neginf=0)
         tests = max(int(np.count_nonzero(~np.isnan(surprise))), 1)
         return np.asarray(surprise**2 + pull**2 > special.ndtri(_CONFLICT / 2 / tests) ** 2)

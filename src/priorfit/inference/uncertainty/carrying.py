@@ -1,10 +1,12 @@
 """A fit's posterior as the next fit's prior."""
 
+import ast
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from priorfit.design.expressions import source
 from priorfit.errors import InputError, listing
 from priorfit.inference.uncertainty.summaries import Posterior
 from priorfit.model.model import Model
@@ -21,7 +23,8 @@ def require_carriable(model: Model) -> None:
     if model.family.name == "multinomial":
         raise InputError("A multinomial prior is the same for every class, so a multinomial fit cannot become one.")
     encoder = getattr(model.training.encoder, "base", model.training.encoder)
-    if learned := [key for key, state in getattr(getattr(encoder, "variables", None), "state", {}).items() if state]:
+    states = getattr(getattr(encoder, "variables", None), "state", {})
+    if learned := [source(ast.parse(key, mode="eval").body) for key, state in states.items() if state != {}]:
         raise InputError(
             f"{listing(learned)} would be learned again from the new rows, and so change its meaning. "
             "Work those columns out beforehand, the same way for both fits."

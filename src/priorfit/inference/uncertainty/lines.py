@@ -78,19 +78,19 @@ def _entries(chunk: Chunk, columns: Integers) -> sparse.coo_array:
     return sparse.hstack(parts, format="coo")
 
 
-def shapes_of(gaussian: Gaussian, lines: Lines, unit_variances: Floats) -> Shapes | None:
+def shapes_of(gaussian: Gaussian, mode: Floats, lines: Lines, unit_variances: Floats) -> Shapes | None:
     """Tabulate the marginals that have an awkward prior or a traced line."""
     variances, sites = gaussian.setting.dispersion * unit_variances, gaussian.sites
     columns = lines.columns if sites is None else np.union1d(lines.columns, sites.columns)
     if not len(columns):
         return None
     table = np.empty((len(columns), len(SCORES)))
-    line_of = np.full(len(variances), -1)
+    line_of, gaps = np.full(len(variances), -1), (gaussian.mean - mode) / variances**0.5
     line_of[lines.columns] = np.arange(len(lines.columns))
 
     def fill(own: Integers, grid: Floats, density: Floats) -> None:
         traced = np.flatnonzero(line_of[own] >= 0)
-        at, roots = grid[traced], lines.roots[line_of[own[traced]]]
+        at, roots = grid[traced] + gaps[own[traced], None], lines.roots[line_of[own[traced]]]
         above = np.searchsorted(_MOVES, at).clip(1, len(_MOVES) - 1)
         low, high = np.take_along_axis(roots, above - 1, 1), np.take_along_axis(roots, above, 1)
         root = low + (high - low) * (at - _MOVES[above - 1]) / (_MOVES[above] - _MOVES[above - 1])

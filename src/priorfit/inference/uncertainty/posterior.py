@@ -55,7 +55,7 @@ def posterior_of(model: Model, effort: float = 1.0) -> Posterior:
         shape, reads_rows = gaussians.rows.shape, False
         if not (model.family.is_quadratic or is_quasi(model.family)):
             is_cheap, misfit = seconds_a_point(shape) < _CHEAP, check(gaussians)
-            rough = roughness(gaussians, misfit) > (_ROUGHNESS / 2 if is_cheap else _ROUGHNESS)
+            rough = roughness(gaussians, misfit) > _tolerated(gaussians) / (1 + is_cheap)
             # The check sees one Gaussian only, so it is not relied on where sampling the others costs little.
             has_others = bool(fitted.sites or gaussians.hyperparameters.names)
             is_loose = any(scale.edf < _FIRM_EDF for scale in model.learned)
@@ -78,6 +78,11 @@ def posterior_of(model: Model, effort: float = 1.0) -> Posterior:
             with own_cores():
                 return _sampled(gaussians, reads_rows, evaluations, _GOAL / effort**0.5)
         return _approximated(gaussians, misfit, int(rough.sum()), effort)
+
+
+def _tolerated(gaussians: Gaussians) -> float:
+    """Next to a corner, a posterior's tail reaches well past its Gaussian's, which is all that the probes see."""
+    return _ROUGHNESS / 6 if gaussians.has_sites else _ROUGHNESS
 
 
 def check(gaussians: Gaussians) -> Misfit:
@@ -152,12 +157,13 @@ def _approximated(gaussians: Gaussians, misfit: Misfit | None, failures: int, ef
         means -= loosely_solved(fitted.factor, misfit.gradient)
     if failures or fitted.sites:
         variances, rough = fitted.factor.inverse_diagonal(), np.empty(0, dtype=int)
-        if misfit is not None and failures:
-            rough = np.flatnonzero(~(misfit.steps.var(axis=0) < _ROUGHNESS**2 * fitted.setting.dispersion * variances))
+        if misfit is not None:
+            most = _tolerated(gaussians) ** 2 * fitted.setting.dispersion * variances
+            rough = np.flatnonzero(~(misfit.steps.var(axis=0) < most))
         lines = lines_of(gaussians, fitted, rough, variances)
         if misfit is not None:  # a line has its own share of that shift in it
             means[:, lines.columns] += (variances * misfit.gradient)[lines.columns] * lines.shares
-        shapes = shapes_of(fitted, lines, variances)
+        shapes = shapes_of(fitted, model.mode.coef, lines, variances)
     if is_quasi(model.family):
         words = "Wald's, as a quasi family has no likelihood"
     elif failures:

@@ -86,7 +86,8 @@ class _Rows:
             ends = posterior.predictor_quantiles(self.x, self.unseen, tails, noise) + self.offset[:, None]
             return np.asarray(ends * self.exposure[:, None])
         scores = np.linspace(-1, 1, 21) * min(2.2 - special.ndtri(tails[0]), 7)
-        eta, (dispersion, theta, shares) = self.predictors(special.ndtr(scores)), _few_nodes(posterior.noise)
+        eta = self.predictors(special.ndtr(scores)).clip(-1e300)  # an exposure of 0 has an infinite log
+        dispersion, theta, shares = _few_nodes(posterior.noise)
         dispersion = dispersion / (self.precision if family.dispersion_name else np.ones(len(eta)))[:, None]
         # The narrower the noise is beside the mean's own uncertainty, the more finely that must be cut up.
         means, middle = self.means(eta[:, 9:12]), len(shares) // 2
@@ -110,6 +111,9 @@ def _few_nodes(noise: Noise) -> tuple[Floats, Floats, Floats]:
     values = np.log([noise.dispersion, noise.theta])
     if not (varies := values.min(axis=1) < values.max(axis=1)).any():
         return noise.dispersion[:1], noise.theta[:1], np.ones(1)
-    few = np.repeat(values[:, :1], len(_NOISE_SCORES), axis=1)
-    few[varies] = weighted_quantiles(values[varies], noise.weights, special.ndtr(_NOISE_SCORES))
-    return np.exp(few[0]), np.exp(few[1]), normalised(-(_NOISE_SCORES**2) / 2)
+    found = weighted_quantiles(values[varies], noise.weights, special.ndtr(_NOISE_SCORES))[0]
+    scores, few = _NOISE_SCORES, np.repeat(values[:, :1], len(found), axis=1)
+    few[varies] = found
+    if np.ptp(found) < 0.7:  # a spread of a few percent in the noise moves no end
+        scores, few = scores[3:4], few[:, 3:4]
+    return np.exp(few[0]), np.exp(few[1]), normalised(-(scores**2) / 2)

@@ -1,0 +1,100 @@
+"""How often 95% intervals hold coefficients drawn from the prior: `python benchmarks/coverage_table.py [FAMILY ...]`.
+
+Each cell is the default interval's coverage, then Wald's, over the four slopes of every run that has an estimate.
+"""
+
+import argparse
+
+import numpy as np
+from scipy import special
+
+import priorfit as pf
+
+FAMILIES = ("gaussian", "bernoulli", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "tweedie")
+FAMILIES += ("multinomial", "ordinal")
+KINDS = ("none", "Jeffreys", "Normal", "Laplace", "elastic net", "Student t", "bounded", "learned")
+SLOPES, TRIALS, CLASSES = 4, 5, 3
+
+
+def prior_and_draws(generator, kind, scale, size):
+    """With no proper prior, the slopes are Normal and the coverage is a frequentist's."""
+    normal = generator.normal(0, scale, size)
+    match kind:
+        case "none" | "Jeffreys":
+            return pf.Jeffreys() if kind == "Jeffreys" else None, normal / 2
+        case "Normal":
+            return pf.Normal(0, scale), normal
+        case "Laplace":
+            return pf.Laplace(0, scale / 2), generator.laplace(0, scale / 2, size)
+        case "elastic net":
+            tried = generator.laplace(0, scale, 1000)
+            kept = tried[generator.random(1000) < np.exp(-((tried / scale) ** 2) / 2)]
+            return pf.Normal(0, scale) * pf.Laplace(0, scale), np.resize(kept, size)
+        case "Student t":
+            return pf.StudentT(3, 0, scale / 2), scale / 2 * generator.standard_t(3, size)
+        case "bounded":
+            return pf.Normal(0, scale, lower=0), np.abs(normal)
+    learn = pf.Learn(hyperprior=pf.LogNormal(np.log(scale / 2), 0.7), standardize=False)
+    return pf.Normal(0, learn), normal / 2 * generator.lognormal(0, 0.7)
+
+
+def response(generator, family, eta):
+    mean = np.exp(1 + eta)
+    match family:
+        case "gaussian":
+            return generator.normal(eta)
+        case "bernoulli" | "binomial":
+            return generator.binomial(TRIALS if family == "binomial" else 1, special.expit(eta))
+        case "poisson":
+            return generator.poisson(mean)
+        case "negative_binomial":
+            theta = generator.exponential() ** -2
+            return generator.poisson(generator.gamma(theta, mean / theta))
+        case "gamma":
+            return generator.gamma(2, mean / 2)
+        case "inverse_gaussian":
+            return generator.wald(mean, 20)
+        case "tweedie":
+            return generator.gamma(generator.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2)
+        case "ordinal":
+            return np.digitize(generator.logistic(eta), [-1, 1])
+    return generator.gumbel(eta).argmax(axis=1)
+
+
+def simulate(generator, family, kind, n):
+    """Return a fit, and its true slopes by name."""
+    x = 0.7**0.5 * generator.uniform(-1.7, 1.7, (n, SLOPES)) + 0.3**0.5 * generator.uniform(-1.7, 1.7, (n, 1))
+    scale = 1.0 if family in ("gaussian", "bernoulli", "binomial", "multinomial", "ordinal") else 0.4
+    prior, slopes = prior_and_draws(generator, kind, scale, (SLOPES, CLASSES) if family == "multinomial" else SLOPES)
+    y = response(generator, family, x @ slopes)
+    fit = pf.glm(x, y, family, prior=prior, trials=TRIALS if family == "binomial" else None)
+    if family == "multinomial":
+        return fit, {f"2:x{j}": slope[2] - slope[0] for j, slope in enumerate(slopes)}
+    return fit, {f"x{j}": slope for j, slope in enumerate(slopes)}
+
+
+def coverage(family, kind, n, runs):
+    """Return the two shares. An interval with no ends, as Wald's has at a corner, does not cover."""
+    generator, hits = np.random.default_rng([FAMILIES.index(family), KINDS.index(kind), n]), []
+    while len(hits) < runs:
+        try:
+            fit, truth = simulate(generator, family, kind, n)
+        except (pf.NoEstimateError, pf.InputError):
+            continue
+        if len(fit.params) == {"multinomial": 2 * SLOPES + 2, "ordinal": SLOPES + 2}.get(family, SLOPES + 1):
+            ends = np.array([fit.interval(method=method).loc[list(truth)] for method in ("auto", "wald")])
+            hits.append((ends[..., 0] <= list(truth.values())) & (ends[..., 1] >= list(truth.values())))
+    return np.mean(hits, axis=(0, 2))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("families", nargs="*", metavar="FAMILY", default=FAMILIES)
+    parser.add_argument("--rows", type=int, nargs="+", default=[20, 200])
+    parser.add_argument("--runs", type=int, default=250)
+    arguments = parser.parse_args()
+    print(f"| Family | n | {' | '.join(KINDS)} |\n{'|---' * (len(KINDS) + 2)}|")
+    for family in arguments.families:
+        for n in arguments.rows:
+            cells = ("{:.1f} / {:.0f}".format(*100 * coverage(family, kind, n, arguments.runs)) for kind in KINDS)
+            print(f"| {family} | {n} | {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,16 @@
+"""A short run of the manual's coverage simulation."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_table.py"))
+
+
+def test_intervals_cover_on_twenty_rows_where_walds_do_not():
+    families, kinds = SIMULATION["FAMILIES"], SIMULATION["KINDS"]
+    cells = [(family, kinds[(k + shift) % len(kinds)]) for k, family in enumerate(families) for shift in (0, 3)]
+    ours, wald = np.mean([SIMULATION["coverage"](family, kind, 20, 8) for family, kind in cells], axis=0)
+    assert 0.93 <= ours <= 0.97
+    assert wald < 0.9
