@@ -10,12 +10,13 @@ from priorfit.distributions.families import FAMILIES, family_of
 from priorfit.distributions.likelihood import likelihood_of
 from priorfit.distributions.model import Model, build_model
 from priorfit.distributions.pooling.learning import asks_to_learn, solve_pooled
-from priorfit.distributions.reading import ONE_SAMPLE, read_levels, read_plain, read_rows
+from priorfit.distributions.reading import ONE_SAMPLE, read_levels, read_outcomes, read_plain, read_rows
 from priorfit.distributions.search.region import Mode
 from priorfit.errors import InputError
 from priorfit.results.distribution import DistributionFit, GroupedFit
 
-_PLAIN_MODELS = {name: Model(family) for name, family in FAMILIES.items() if name != "categorical"}
+_NO_NOTES: tuple[str, ...] = ()
+_PLAIN_MODELS = {name: Model(family) for name, family in FAMILIES.items() if name not in ("categorical", "bernoulli")}
 
 
 @overload
@@ -73,15 +74,17 @@ def fit(
     """
     model = _PLAIN_MODELS.get(distribution) if type(distribution) is str else None
     if model is not None and prior is known is levels is None:
-        y, is_pooled = as_numbers(y, "y"), False
+        y, is_pooled, notes = as_numbers(y, "y"), False, _NO_NOTES
     else:
         is_pooled = asks_to_learn(prior, family_of(distribution))
-        model, y = _read_model(distribution, y, None if is_pooled else prior, known, levels)
+        model, y, notes = _read_model(distribution, y, None if is_pooled else prior, known, levels)
     family, origin = model.family, ONE_SAMPLE
     sample = read_plain(family, y) if weights is trials is exposure is censored is truncated is by is None else None
     if sample is None:
         options = {"weights": weights, "trials": trials, "exposure": exposure, "censored": censored, "by": by}
         sample, origin = read_rows(family, y, options | {"truncated": truncated})
+    if notes:
+        origin = origin._replace(notes=notes + origin.notes)
     if model.by_group is not None:
         model = model.for_groups(origin.groups)
     estimate = (solve_pooled if is_pooled else solve)(model, sample, likelihood_of(family, sample))
@@ -92,12 +95,14 @@ def fit(
     return DistributionFit(estimate, origin)
 
 
-def _read_model(distribution: Any, y: Any, prior: Any, known: Any, levels: Any) -> tuple[Model, Any]:
-    family = family_of(distribution)
+def _read_model(distribution: Any, y: Any, prior: Any, known: Any, levels: Any) -> tuple[Model, Any, tuple[str, ...]]:
+    family, notes = family_of(distribution), _NO_NOTES
     if family.name == "categorical":
         family, y = read_levels(y, levels, prior)
     elif levels is not None:
         raise InputError(f"levels does not apply to {family.name}, only to categorical.")
+    elif family.name == "bernoulli":
+        y, notes = read_outcomes(y)
     else:
         y = as_numbers(y, "y")
-    return build_model(family, prior, known), y
+    return build_model(family, prior, known), y, notes

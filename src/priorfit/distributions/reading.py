@@ -12,6 +12,7 @@ from priorfit.data.columns import (
     as_factor,
     as_numbers,
     is_days,
+    looks_numeric,
     missing_rows,
     require,
     require_length,
@@ -54,6 +55,16 @@ def read_levels(y: Any, levels: Any, prior: Any) -> tuple[Categorical, Floats]:
     if not factor.levels:
         raise InputError("y has no values to fit.")
     return Categorical(factor.levels), np.where(factor.codes < 0, np.nan, factor.codes)
+
+
+def read_outcomes(y: Any) -> tuple[Floats, tuple[str, ...]]:
+    """Return a Bernoulli's values and any note. Of two labels, the later counts as 1, as in a regression."""
+    column = as_column(y, "y")
+    if isinstance(column, Factor):
+        used = column if len(column.levels) == 2 else column.without_unused_levels()
+        if len(used.levels) == 2 and not any(isinstance(x, int | float) or looks_numeric(x) for x in used.levels):
+            return np.where(used.codes < 0, np.nan, used.codes), (f"p is the probability of {used.levels[1]!r}.",)
+    return as_numbers(y, "y"), ()
 
 
 def read_plain(family: Family, y: Floats) -> Sample | None:

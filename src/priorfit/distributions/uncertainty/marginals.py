@@ -84,8 +84,9 @@ def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, t
         errors.append(grid.roughness())
         lost.append((line * is_far).sum(axis=0))
     found.log_total[groups] = np.mean(totals, axis=0)
-    # On a fine grid, totals differ by a corner in the density, which hardly moves a quantile.
-    is_smooth = (np.max(errors, axis=0) < 0.005) & (np.ptp(totals, axis=0) < (0.003, 0.01, 0.03)[min(number, 2)])
+    # What is left on a finer grid comes from corners in the density, which hardly move a quantile in the tail.
+    slack = (1, 2, 5)[min(number, 2)]
+    is_smooth = (np.max(errors, axis=0) < 0.005 * slack) & (np.ptp(totals, axis=0) < 0.003 * slack**2)
     found.is_converged[groups] = is_smooth & (np.max(lost, axis=0) < tail / 200)
     is_usable = (np.max(lost, axis=0) < 0.01) & (np.max(errors, axis=0) < 0.05) & (np.ptp(totals, axis=0) < 0.2)
     found.rule[groups] = np.where(is_usable, number, NO_INTEGRAL)
