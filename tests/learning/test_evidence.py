@@ -137,3 +137,26 @@ def test_a_fit_says_which_priors_are_improper():
     assert improper_columns(pf.glm("y ~ x + pool(g)", data)._model) == ["Intercept", "x"]
     assert np.isnan(pf.glm("y ~ x", data).log_evidence)
     assert np.isnan(pf.glm("count ~ x", data, "quasipoisson", prior="learn").log_evidence)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        pf.Laplace(0, 0.02),
+        pf.Laplace(0.3, 1),
+        pf.Normal(0, 1, lower=0),
+        pf.Normal(0, 0.5) * pf.Laplace(0, 0.2),
+        pf.Flat(lower=-0.1, upper=0.4),
+        pf.StudentT(4, 0, 1),
+    ],
+)
+def test_the_evidence_under_other_priors_is_close_to_the_integral(prior):
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((30, 2)) @ [[1, 0.8], [0, 0.6]]
+    y = X @ [0.6, -0.1] + generator.standard_normal(30)
+    fit = pf.glm(X, y, prior=prior, known={"sigma": 1}, intercept=False)
+    line = np.arange(-2, 2.5, 0.005) + 0.0025
+    grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
+    squares = y @ y - 2 * grid @ (X.T @ y) + (grid @ (X.T @ X) * grid).sum(axis=1)
+    density = np.exp(prior.logpdf(grid).sum(axis=1) - squares / 2 - 15 * np.log(2 * np.pi))
+    assert fit.log_evidence == pytest.approx(np.log(density.sum() * 0.005**2), abs=0.03)

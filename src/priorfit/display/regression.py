@@ -31,6 +31,8 @@ def regression_page(
     facts = [("Formula", description.formula)] if description.formula else []
     if description.event:
         facts.append(("Event", f"{description.response} = {description.event}"))
+    if family.has_classes:
+        facts.append(("Classes", _classes(model)))
     facts += [("Data", _data(model)), ("Prior", _prior(model))]
     if description.base_levels:
         facts.append(("Base levels", ", ".join(f"{name} = {level}" for name, level in description.base_levels.items())))
@@ -53,6 +55,13 @@ def _learned(model: Model) -> Table:
     return Table(["Learned", "scale", "edf", "columns", "by"], rows, caption, 1)
 
 
+def _classes(model: Model) -> str:
+    classes = [str(label) for label in model.family.classes]
+    if model.family.name == "ordinal":
+        return f"{listing(classes)}, from lowest to highest"
+    return f"{listing(classes[1:])}, each against {classes[0]}"
+
+
 def _data(model: Model) -> str:
     rows = model.mode.loss.rows.shape.rows
     size = counted(rows, "row") + (f" standing for {model.n:,.10g}" if model.n != rows else "")
@@ -63,7 +72,7 @@ def _prior(model: Model) -> str:
     if not model.groups:
         return "none (maximum likelihood)"
     kinds = dict.fromkeys(map(_kind, model.groups))
-    covered = sum(len(group.positions) for group in model.groups)
+    covered = sum(np.count_nonzero(group.positions < model.layout.width) for group in model.groups)
     return f"{listing(list(kinds))}, on {covered:,} of {counted(model.layout.width, 'coefficient')}"
 
 
@@ -120,10 +129,11 @@ def _rows_to_show(model: Model) -> Sequence[int]:
     """Cut the longest terms short first, so that one wide factor does not crowd out the rest."""
     width = model.layout.width
     show = np.ones(width, dtype=bool)
+    terms = {term: [j for j in positions if j < width] for term, positions in model.layout.terms.items()}
     for term, batch in model.layout.batches.items():
         if batch.kind == "smooth":  # its coefficients mean nothing one at a time
-            show[model.layout.terms[term][1:]] = False
-    for positions in sorted(model.layout.terms.values(), key=len, reverse=True):
+            show[terms[term][1:]] = False
+    for positions in sorted(terms.values(), key=len, reverse=True):
         if show.sum() > MOST_ROWS and len(positions) > 6:
             show[positions[5:]] = False
     return np.flatnonzero(show)[: 2 * MOST_ROWS].tolist()  # type: ignore[no-any-return]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.inference.propagation import log_volume_with_corners
 from priorfit.model.model import Model
 from priorfit.priors import Flat, Jeffreys, MultivariateNormal, Univariate
 from priorfit.solver.evidence import Evidence, log_volume
@@ -25,10 +26,10 @@ def improper_columns(model: Model) -> list[str]:
 def log_evidence(model: Model) -> float:
     """Integrate the coefficients out, at the scales and the dispersion in force. A flat prior has a density of 1.
 
-    It is NaN with no prior, no likelihood, or a prior whose corners Laplace's approximation cannot follow.
+    It is NaN with no prior or Jeffreys', with no likelihood, and for a mode on the boundary of a link.
     """
     mode, family, dispersion = model.mode, model.family, model.dispersion
-    if not model.groups or mode.penalty.corners is not None or mode.penalty.jeffreys or mode.on_boundary:
+    if not model.groups or mode.penalty.jeffreys or mode.on_boundary:
         return math.nan
     total = model.rows().sum(
         lambda c: c.observed.total_of_copies(family.log_likelihood(c.observed, c.predictor(mode.coef), dispersion))
@@ -38,6 +39,8 @@ def log_evidence(model: Model) -> float:
     for group in model.groups:
         assert isinstance(group.prior, Univariate | MultivariateNormal)
         total += np.sum(group.prior.logpdf(coef[group.positions]))
+    if mode.penalty.corners is not None:
+        return float(total + log_volume_with_corners(mode, dispersion))
     return float(total + log_volume(mode, dispersion) + len(coef) / 2 * math.log(2 * math.pi))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorfit.arrays import Floats
+from priorfit.arrays import Floats, Mask
 from priorfit.design.rows import Chunk
 from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model
@@ -13,7 +13,7 @@ from priorfit.objective.resolution import penalty_of
 def pooling_columns(model: Model) -> dict[str, Floats]:
     """Return `n`, `observed`, `unpooled` and `shrinkage` for each reported column: NaN unless it is a pooled level."""
     layout, problem = model.layout, model.training.problem
-    is_pooled, is_level = np.zeros((2, layout.width), dtype=bool)
+    is_pooled, is_level = np.zeros((2, problem.basis.width), dtype=bool)
     for term, batch in layout.batches.items():
         if batch.kind == "pool":
             is_pooled[layout.terms[term]] = is_level[layout.terms[term]] = True
@@ -27,14 +27,18 @@ def pooling_columns(model: Model) -> dict[str, Floats]:
     assert gram is not None
     tightness = np.nan if penalty.tightness is None else np.where(penalty.tightness > 0, penalty.tightness, np.nan)
     odds = model.dispersion * tightness**2 / gram.diagonal()  # the prior's weight over the rows'
-    n, response, size = rows.sum(lambda chunk: chunk.x.transposed_times(_tallies(model, chunk))).T
-    columns = {
-        "n": np.where(is_level, basis.in_reported_order(n), np.nan),
-        "observed": np.where(is_level, basis.in_reported_order(response / size), np.nan),
-        "unpooled": model.coefficients + basis.in_reported_order((coef - penalty.centre) * odds),
-        "shrinkage": basis.in_reported_order(1 / (1 + 1 / odds)),
-    }
-    return {name: np.where(is_pooled, values, np.nan) for name, values in columns.items()}
+    tallies = (problem.base or problem).rows.sum(lambda chunk: chunk.x.transposed_times(_tallies(model, chunk)))
+    n, response, size = (tallies if basis.base_columns is None else tallies[basis.base_columns]).T
+
+    def reported(values: Floats, shown: Mask) -> Floats:
+        return np.where(shown, basis.in_reported_order(values), np.nan)[: layout.width]
+
+    columns = {"n": reported(n, is_level)}
+    if not model.family.has_classes:
+        columns["observed"] = reported(response / size, is_level)
+    if layout.repeats == 1:  # a multinomial model reports differences, which no one prior shrinks
+        columns["unpooled"] = model.coefficients + reported((coef - penalty.centre) * odds, is_pooled)
+    return columns | {"shrinkage": reported(1 / (1 + 1 / odds), is_pooled)}
 
 
 def _tallies(model: Model, chunk: Chunk) -> Floats:

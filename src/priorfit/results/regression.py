@@ -29,7 +29,8 @@ class RegressionFit(Uncertainty, Checks):
     def log_evidence(self) -> float:
         """The log marginal likelihood at the scales and dispersion in force, with a density of 1 for a flat prior.
 
-        It is exact for a Gaussian model under Normal priors, and Laplace's approximation otherwise.
+        It is exact for a Gaussian model under Normal priors, and otherwise Laplace's approximation, with expectation
+        propagation for kinks and bounds.
         """
         return log_evidence(self._model)
 
@@ -63,6 +64,6 @@ class RegressionFit(Uncertainty, Checks):
         if exp:
             estimate, se, lower, upper = np.exp(estimate), np.exp(estimate) * se, np.exp(lower), np.exp(upper)
         pooling = pooling_columns(self._model)
-        if exp and pooling:
+        if exp and "unpooled" in pooling:
             pooling["unpooled"] = np.exp(pooling["unpooled"])
         return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, **pooling}, method

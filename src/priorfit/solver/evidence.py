@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from priorfit.arrays import Floats, Mask
 from priorfit.likelihood.families import NegativeBinomial
@@ -22,6 +23,7 @@ from priorfit.objective.penalty import Penalty
 from priorfit.objective.resolution import penalty_of
 from priorfit.objective.scales import LearnedScale
 from priorfit.priors import Flat, Normal
+from priorfit.solver.dual import Dual
 from priorfit.solver.mode import Mode, find_mode
 from priorfit.solver.problem import Problem
 from priorfit.solver.theta import theta_derivatives, theta_information
@@ -97,7 +99,7 @@ class Evidence:
         mode, dispersion = self.fit(point)
         penalty, coef, count = self.penalty(point), mode.basis.unwhitened(mode.coef), len(self.scales)
         assert penalty.tightness is not None
-        prior_share = dispersion * _variances(mode, penalty.tightness)
+        prior_share = self._prior_shares(mode, penalty.tightness * dispersion**0.5)
         pull = penalty.plus_gradient(np.zeros(len(coef)), coef)
         misses = (penalty.tightness * (coef - penalty.centre)) ** 2
 
@@ -138,6 +140,22 @@ class Evidence:
             point, gradient, curvature, spent, mode, dispersion, edf[:count], information.diagonal()[:count]
         )
 
+    def _prior_shares(self, mode: Mode, tightness: Floats) -> Floats:
+        """Return how much of each working coefficient its Normal prior decides."""
+        factor, whitening, width = mode.factor, mode.basis.whitening, len(tightness)
+        if isinstance(factor, Dual) and mode.penalty.joint is None and mode.penalty.is_normal:
+            # Here each variance is costly and their sum is not, so the widest scale's columns split what is left of it.
+            widest = max((scale.columns for scale in self.scales), key=len)
+            others, shares = np.setdiff1d(np.flatnonzero(tightness), widest), np.zeros(width)
+            shares[others] = factor.variances(sparse.diags_array(tightness, format="csr")[others])
+            shares[widest] = (factor.prior_share(mode.penalty.diagonal()) - shares.sum()) / len(widest)  # type: ignore[arg-type]
+            return shares
+        shares = factor.inverse_diagonal() * tightness * tightness
+        if whitening is not None:
+            rows = whitening * tightness[: len(whitening), None]
+            shares[: len(rows)] = factor.variances(np.pad(rows, ((0, 0), (0, width - len(rows)))))
+        return shares
+
     def _family(self, point: Floats) -> Family:
         family = self.likelihood.family
         return replace(family, theta=math.exp(-2 * point[-1])) if self.has_theta else family  # type: ignore[call-arg]
@@ -149,7 +167,7 @@ class Evidence:
         so a large fit leaves it out where it could not move the scale by 2%.
         """
         shift = np.zeros(moves.shape[1])
-        if mode.loss.family.is_quadratic or mode.on_boundary or not getattr(mode.factor, "is_explicit", True):
+        if mode.loss.family.is_quadratic or mode.on_boundary or not mode.factor.is_explicit:
             return shift
         for k, move in enumerate(moves.T):
             if not self._moves_weights[k]:
@@ -166,7 +184,7 @@ class Evidence:
             return 0.0, 1.0, True
         (slope, bend), expected = theta_derivatives(mode), theta_information(mode)
         slope, bend = -2 * slope, 4 * (min(-bend, expected) if bend < 0 else expected)
-        if getattr(mode.factor, "is_explicit", True):
+        if mode.factor.is_explicit:
             nudged = Loss(mode.loss.rows, self._family(point + _NUDGE))
             change = nudged.at(mode.coef, Curvature.NONE).gradient - mode.loss.at(mode.coef, Curvature.NONE).gradient
             slope += _volume_slope(mode, nudged, -mode.factor.solve(change) / _NUDGE)
@@ -182,15 +200,6 @@ def log_volume(mode: Mode, dispersion: float) -> float:
 def _volume_slope(mode: Mode, loss: Loss, move: Floats) -> float:
     nudged = replace(mode, loss=loss, coef=mode.coef + _NUDGE * move, nearby_factor=None)
     return (mode.factor.log_determinant() - nudged.factor.log_determinant()) / (2 * _NUDGE)
-
-
-def _variances(mode: Mode, factors: Floats) -> Floats:
-    """Return the variance of each working coefficient times its factor, for a dispersion of 1."""
-    variances: Floats = mode.factor.inverse_diagonal() * factors * factors
-    if (whitening := mode.basis.whitening) is not None:
-        rows = np.pad(whitening * factors[: len(whitening), None], ((0, 0), (0, len(factors) - len(whitening))))
-        variances[: len(rows)] = mode.factor.variances(rows)
-    return variances
 
 
 def _whitened(mode: Mode, gradients: Floats) -> Floats:

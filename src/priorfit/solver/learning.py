@@ -114,7 +114,7 @@ def _held_back(evidence: Evidence, top: Position) -> list[int]:
     held = [k for k, scale in enumerate(scales) if scale.label not in batches or batches[scale.label].kind == "smooth"]
     expected = sum(len(scales[k].columns) - top.edf[k] for k in held)  # the score's mean, if the prior is right
     left = min(evidence.n, problem.rows.shape.rows) - sum(top.edf) - expected - 1
-    if expected < 0.5 or left < 1 or top.mode.on_boundary or not getattr(top.mode.factor, "is_explicit", True):
+    if expected < 0.5 or left < 1 or top.mode.on_boundary or top.mode.loss.is_implicit:
         return []
     if evidence.is_cheap and not all(scales[k].request.standardize for k in held):
         return held

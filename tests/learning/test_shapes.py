@@ -1,0 +1,87 @@
+"""Learning on wide and sparse data, with several classes, and beside other priors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+from scipy.special import expit
+
+import priorfit as pf
+from learning.marginals import RAW_REML, REML, dummies, gaussian_marginal, grouped, maximum
+
+
+def test_wide_data_maximise_the_marginal_likelihood():
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((60, 5)) @ generator.standard_normal((5, 500)) + generator.standard_normal((60, 500))
+    y = X @ generator.normal(0, 0.05, 500) + generator.normal(0, 2, 60)
+    data = pd.DataFrame(X).add_prefix("x").assign(g=pd.Categorical(np.arange(60) % 6))
+    y += 3 * generator.standard_normal(6)[np.arange(60) % 6]
+    numeric, factor = stats.zscore(X), dummies(data.g)[:, 1:]
+    parts = np.array([numeric @ numeric.T, factor @ factor.T, np.eye(60)])
+
+    def marginal(point):
+        return gaussian_marginal(y, np.ones((60, 1)), np.tensordot(np.exp(2 * point), parts, 1))
+
+    fit = pf.glm(data, y, prior=REML)
+    ours = np.log([*fit.learned["scale"], fit.aux["sigma"]])
+    assert fit.log_evidence == pytest.approx(marginal(ours))
+    assert fit.log_evidence == pytest.approx(marginal(maximum(marginal, ours)), abs=1e-3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
+def test_a_sparse_matrix_learns_what_the_dense_one_does(family):
+    generator = np.random.default_rng(0)
+    X = sparse.random_array((400, 120), density=0.05, rng=generator, format="csr")
+    y = X @ generator.standard_normal(120) + generator.logistic(size=400)
+    y = y if family == "gaussian" else y > 0
+    first, second = (pf.glm(matrix, y, family, prior="learn") for matrix in (X, X.toarray()))
+    pd.testing.assert_frame_equal(first.learned, second.learned, rtol=5e-3)
+
+
+def test_a_huge_sparse_matrix_recovers_the_scale():
+    generator = np.random.default_rng(0)
+    X = sparse.random_array((20_000, 7000), density=5e-4, rng=generator, format="csr")
+    fit = pf.glm(X, X @ generator.normal(0, 2, 7000) + generator.standard_normal(20_000), prior=RAW_REML)
+    assert (fit.learned["scale"].item(), fit.aux["sigma"]) == pytest.approx((2, 1), rel=0.04)
+
+
+def test_two_classes_learn_what_a_logistic_model_does():
+    data = grouped()
+    plain, ordinal, multinomial = (
+        pf.glm("event ~ x + z + pool(g)", data, family, prior=REML) for family in ("bernoulli", "ordinal", "multinomial")
+    )
+    np.testing.assert_allclose(ordinal.learned["scale"], plain.learned["scale"], rtol=2e-3)
+    np.testing.assert_allclose(multinomial.learned["scale"] * 2**0.5, plain.learned["scale"], rtol=2e-3)
+    assert (ordinal.log_evidence, multinomial.log_evidence) == pytest.approx([plain.log_evidence] * 2, abs=1e-3)
+
+
+def test_a_multinomial_fit_does_not_depend_on_the_first_class():
+    data = grouped().assign(level=lambda d: np.digitize(d.y, [-0.5, 0.8]))
+    first, second = (
+        pf.glm("level ~ smooth(x, 5) + h + pool(g)", rows, "multinomial", prior="learn")
+        for rows in (data, data.assign(level=2 - data.level))
+    )
+    np.testing.assert_allclose(first.predict(data), second.predict(data)[:, ::-1], atol=1e-3)
+    assert first.table().loc["2:pool(g)[3]", "n"] == 10
+    assert "1 and 2, each against 0" in first.summary()
+
+
+def test_an_ordinal_fit_recovers_a_pooled_scale():
+    generator = np.random.default_rng(0)
+    codes, effects = np.arange(3000) % 150, generator.normal(0, 1, 150)
+    y = (generator.random((3000, 1)) > expit([-1, 0, 1.5] - effects[codes, None])).sum(axis=1)
+    fit = pf.glm("y ~ pool(g)", {"y": y, "g": codes}, "ordinal")
+    assert fit.learned["scale"].item() == pytest.approx(effects.std(), rel=0.1)
+    assert fit.table()["shrinkage"][:150].between(0.05, 0.6).all()
+
+
+@pytest.mark.parametrize("prior", [pf.Laplace(0, 0.03), pf.Cauchy(0, 0.1), pf.Normal(0, 1, upper=0.2)])
+def test_a_scale_is_learned_beside_other_priors(prior):
+    data = grouped()
+    fit = pf.glm("y ~ x + z + h + pool(g)", data, prior=prior)
+    again = pf.glm("y ~ x + z + h + pool(g)", data, prior=dict(fit.prior))
+    np.testing.assert_allclose(fit.params, again.params, atol=1e-4)
+    # At the top of the evidence, the squared coefficients add up to the variance times the edf, less the hyperprior's pull.
+    scale, edf, _ = fit.learned.loc["pool(g)"]
+    squares = (fit.params.filter(like="pool") ** 2).sum() / scale**2
+    assert squares + 1 == pytest.approx(edf + scale / (2.5 * data.y.std(ddof=0)), rel=1e-4)
