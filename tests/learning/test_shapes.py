@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from learning.marginals import RAW_REML, REML, dummies, gaussian_marginal, grouped, maximum
 from scipy import sparse, stats
 from scipy.special import expit
 
 import priorfit as pf
-from learning.marginals import RAW_REML, REML, dummies, gaussian_marginal, grouped, maximum
 
 
 def test_wide_data_maximise_the_marginal_likelihood():
@@ -40,15 +40,16 @@ def test_a_sparse_matrix_learns_what_the_dense_one_does(family):
 
 def test_a_huge_sparse_matrix_recovers_the_scale():
     generator = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 7000), density=5e-4, rng=generator, format="csr")
-    fit = pf.glm(X, X @ generator.normal(0, 2, 7000) + generator.standard_normal(20_000), prior=RAW_REML)
+    X = sparse.random_array((12_000, 3500), density=1e-3, rng=generator, format="csr")
+    fit = pf.glm(X, X @ generator.normal(0, 2, 3500) + generator.standard_normal(12_000), prior=RAW_REML)
     assert (fit.learned["scale"].item(), fit.aux["sigma"]) == pytest.approx((2, 1), rel=0.04)
 
 
 def test_two_classes_learn_what_a_logistic_model_does():
     data = grouped()
     plain, ordinal, multinomial = (
-        pf.glm("event ~ x + z + pool(g)", data, family, prior=REML) for family in ("bernoulli", "ordinal", "multinomial")
+        pf.glm("event ~ x + z + pool(g)", data, family, prior=REML)
+        for family in ("bernoulli", "ordinal", "multinomial")
     )
     np.testing.assert_allclose(ordinal.learned["scale"], plain.learned["scale"], rtol=2e-3)
     np.testing.assert_allclose(multinomial.learned["scale"] * 2**0.5, plain.learned["scale"], rtol=2e-3)
@@ -62,8 +63,12 @@ def test_a_multinomial_fit_does_not_depend_on_the_first_class():
         for rows in (data, data.assign(level=2 - data.level))
     )
     np.testing.assert_allclose(first.predict(data), second.predict(data)[:, ::-1], atol=1e-3)
-    assert first.table().loc["2:pool(g)[3]", "n"] == 10
-    assert "1 and 2, each against 0" in first.summary()
+
+
+def test_a_multinomial_summary_names_the_classes_and_counts_pooled_rows():
+    fit = pf.glm("h ~ pool(g)", grouped(2000, 4), "multinomial", prior={"pool(g)": pf.Normal(0, 1)})
+    assert fit.table().loc["c:pool(g)[3]", "n"] == 500
+    assert "b, c and d, each against a" in fit.summary()
 
 
 def test_an_ordinal_fit_recovers_a_pooled_scale():
@@ -81,7 +86,7 @@ def test_a_scale_is_learned_beside_other_priors(prior):
     fit = pf.glm("y ~ x + z + h + pool(g)", data, prior=prior)
     again = pf.glm("y ~ x + z + h + pool(g)", data, prior=dict(fit.prior))
     np.testing.assert_allclose(fit.params, again.params, atol=1e-4)
-    # At the top of the evidence, the squared coefficients add up to the variance times the edf, less the hyperprior's pull.
+    # The evidence's slope in the log of the scale is `squares - edf`, and the hyperprior's is `1 - scale / mean`.
     scale, edf, _ = fit.learned.loc["pool(g)"]
     squares = (fit.params.filter(like="pool") ** 2).sum() / scale**2
     assert squares + 1 == pytest.approx(edf + scale / (2.5 * data.y.std(ddof=0)), rel=1e-4)

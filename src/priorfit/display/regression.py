@@ -56,7 +56,7 @@ def _learned(model: Model) -> Table:
 
 
 def _classes(model: Model) -> str:
-    classes = [str(label) for label in model.family.classes]
+    classes = [str(label) for label in model.family.classes]  # type: ignore[attr-defined]
     if model.family.name == "ordinal":
         return f"{listing(classes)}, from lowest to highest"
     return f"{listing(classes[1:])}, each against {classes[0]}"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.inference.propagation import log_volume_with_corners
+from priorfit.inference.uncertainty.gaussians import Gaussians
 from priorfit.model.model import Model
 from priorfit.priors import Flat, Jeffreys, MultivariateNormal, Univariate
 from priorfit.solver.evidence import Evidence, log_volume
@@ -39,9 +39,14 @@ def log_evidence(model: Model) -> float:
     for group in model.groups:
         assert isinstance(group.prior, Univariate | MultivariateNormal)
         total += np.sum(group.prior.logpdf(coef[group.positions]))
-    if mode.penalty.corners is not None:
-        return float(total + log_volume_with_corners(mode, dispersion))
-    return float(total + log_volume(mode, dispersion) + len(coef) / 2 * math.log(2 * math.pi))
+    volume = log_volume(mode, dispersion) if mode.penalty.is_normal else _propagated_volume(model)
+    return float(total + volume + len(coef) / 2 * math.log(2 * math.pi))
+
+
+def _propagated_volume(model: Model) -> float:
+    """Curvature at the mode says little of a prior with a kink, a bound or heavy tails."""
+    fitted = Gaussians(model).fitted
+    return fitted.log_evidence + model.mode.objective / model.dispersion if fitted.factor.is_explicit else math.nan
 
 
 def scale_posterior(model: Model) -> tuple[Evidence, Floats]:

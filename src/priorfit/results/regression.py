@@ -30,13 +30,13 @@ class RegressionFit(Uncertainty, Checks):
         """The log marginal likelihood at the scales and dispersion in force, with a density of 1 for a flat prior.
 
         It is exact for a Gaussian model under Normal priors, and otherwise Laplace's approximation, with expectation
-        propagation for kinks and bounds.
+        propagation for kinks, bounds and heavy tails.
         """
         return log_evidence(self._model)
 
     @property
     def learned(self) -> pd.DataFrame:
-        """Each learned `scale`, with the `edf` that it leaves to its `columns`. `prior` has it in each column's units."""
+        """Each learned `scale`, with the `edf` that it leaves to its `columns`. `prior` has it in raw units."""
         scales = self._model.learned
         values = np.array([(scale.scale, scale.edf, len(scale.columns)) for scale in scales]).reshape(-1, 3)
         table = labelled_frame(values, tuple(scale.label for scale in scales), ("scale", "edf", "columns"))

@@ -23,13 +23,14 @@ from priorfit.objective.penalty import Penalty
 from priorfit.objective.resolution import penalty_of
 from priorfit.objective.scales import LearnedScale
 from priorfit.priors import Flat, Normal
-from priorfit.solver.dual import Dual
+from priorfit.solver.dual import Dual, suits_dual
+from priorfit.solver.iterative import Iterative
 from priorfit.solver.mode import Mode, find_mode
 from priorfit.solver.problem import Problem
 from priorfit.solver.theta import theta_derivatives, theta_information
 
-_NUDGE = 1e-5
 _NOTHING = 1e-300
+_WIDEST_TO_FACTORISE = 3000
 
 
 class Position(NamedTuple):
@@ -96,7 +97,8 @@ class Evidence:
         Fellner and Schall's step where the data are strong, which is right even from far away, and a longer one where
         they are weak.
         """
-        mode, dispersion = self.fit(point)
+        exact, dispersion = self.fit(point)
+        mode = _with_quick_factor(exact)
         penalty, coef, count = self.penalty(point), mode.basis.unwhitened(mode.coef), len(self.scales)
         assert penalty.tightness is not None
         prior_share = self._prior_shares(mode, penalty.tightness * dispersion**0.5)
@@ -137,12 +139,13 @@ class Evidence:
             )
             curvature[-1, -1] = theta_bend
         return Position(
-            point, gradient, curvature, spent, mode, dispersion, edf[:count], information.diagonal()[:count]
+            point, gradient, curvature, spent, exact, dispersion, edf[:count], information.diagonal()[:count]
         )
 
     def _prior_shares(self, mode: Mode, tightness: Floats) -> Floats:
         """Return how much of each working coefficient its Normal prior decides."""
         factor, whitening, width = mode.factor, mode.basis.whitening, len(tightness)
+        shares: Floats
         if isinstance(factor, Dual) and mode.penalty.joint is None and mode.penalty.is_normal:
             # Here each variance is costly and their sum is not, so the widest scale's columns split what is left of it.
             widest = max((scale.columns for scale in self.scales), key=len)
@@ -167,7 +170,7 @@ class Evidence:
         so a large fit leaves it out where it could not move the scale by 2%.
         """
         shift = np.zeros(moves.shape[1])
-        if mode.loss.family.is_quadratic or mode.on_boundary or not mode.factor.is_explicit:
+        if mode.loss.family.is_quadratic or mode.on_boundary:
             return shift
         for k, move in enumerate(moves.T):
             if not self._moves_weights[k]:
@@ -175,7 +178,7 @@ class Evidence:
                 typical_change = math.sqrt(squares / mode.loss.rows.shape.rows)
                 self._moves_weights[k] = typical_change * edf.sum() / 4 > 0.02 * 2 * (edf[k] + 1)
             if self._moves_weights[k]:
-                shift[k] = _volume_slope(mode, mode.loss, move)
+                shift[k] = _volume_slope(mode, mode.loss, move, _nudge(mode))
         return shift
 
     def _theta_terms(self, point: Floats, mode: Mode) -> tuple[float, float, bool]:
@@ -184,10 +187,9 @@ class Evidence:
             return 0.0, 1.0, True
         (slope, bend), expected = theta_derivatives(mode), theta_information(mode)
         slope, bend = -2 * slope, 4 * (min(-bend, expected) if bend < 0 else expected)
-        if mode.factor.is_explicit:
-            nudged = Loss(mode.loss.rows, self._family(point + _NUDGE))
-            change = nudged.at(mode.coef, Curvature.NONE).gradient - mode.loss.at(mode.coef, Curvature.NONE).gradient
-            slope += _volume_slope(mode, nudged, -mode.factor.solve(change) / _NUDGE)
+        nudged = Loss(mode.loss.rows, self._family(point + (nudge := _nudge(mode))))
+        change = nudged.slope(mode.coef).gradient - mode.loss.slope(mode.coef).gradient
+        slope += _volume_slope(mode, nudged, -mode.factor.solve(change) / nudge, nudge)
         return slope, bend + _NOTHING, expected < 1e-7
 
 
@@ -197,9 +199,23 @@ def log_volume(mode: Mode, dispersion: float) -> float:
     return float((len(mode.coef) * math.log(dispersion) - mode.factor.log_determinant()) / 2 + whitening)
 
 
-def _volume_slope(mode: Mode, loss: Loss, move: Floats) -> float:
-    nudged = replace(mode, loss=loss, coef=mode.coef + _NUDGE * move, nearby_factor=None)
-    return (mode.factor.log_determinant() - nudged.factor.log_determinant()) / (2 * _NUDGE)
+def _with_quick_factor(mode: Mode) -> Mode:
+    """Put random probes in place of a factorisation that is too slow to repeat at every point."""
+    shape = mode.loss.rows.shape
+    if not mode.loss.is_implicit or shape.square <= _WIDEST_TO_FACTORISE or mode.penalty.corners is not None:
+        return mode
+    total = mode.penalty.plus_curvature(mode.loss.at(mode.coef, Curvature.EXPECTED).gram, mode.coef, convex=True)
+    return mode if suits_dual(total, _WIDEST_TO_FACTORISE) else replace(mode, nearby_factor=Iterative(total))
+
+
+def _volume_slope(mode: Mode, loss: Loss, move: Floats, nudge: float) -> float:
+    nudged = _with_quick_factor(replace(mode, loss=loss, coef=mode.coef + nudge * move, nearby_factor=None))
+    return (mode.factor.log_determinant() - nudged.factor.log_determinant()) / (2 * nudge)
+
+
+def _nudge(mode: Mode) -> float:
+    """Return the length of a finite difference. A determinant from probes keeps few digits."""
+    return 1e-5 if mode.factor.is_explicit else 0.03
 
 
 def _whitened(mode: Mode, gradients: Floats) -> Floats:
