@@ -59,3 +59,10 @@ def test_a_long_column_of_distinct_cells(tmp_path, values):
     assert values(frame["x"]) == [*map(float, cells), 1]
     with pytest.raises(pf.InputError, match="'<5' in line 80002"):
         frame["y"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_two_stray_quotes_in_an_unused_column_do_not_swallow_the_rows_between(newline, read):
+    lines = ["x,g", *["1,a"] * 300, '2,"b', "3,c", '4,"d', "5,e", ""]
+    with pytest.raises(pf.InputError, match="misplaced quote"):
+        read(newline.join(lines), wanted="x")

@@ -1,7 +1,7 @@
 """CSV and its relatives.
 
-Python's `csv` module defines how a file is read, and can name any line. DuckDB reads large files faster; when it
-meets anything irregular, the `csv` module either names the line or writes a regular copy for DuckDB to read.
+Python's `csv` module defines how a file is read, and can name any line. Arrow reads large files faster; when it
+meets anything irregular, the `csv` module either names the line or writes a regular copy for Arrow to read.
 """
 
 import codecs
@@ -13,7 +13,8 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,7 @@ from priorfit.data.reading.grid import BLOCK_ROWS, TAIL_ROWS, Grid
 from priorfit.data.reading.layout import HEAD_ROWS, Row
 from priorfit.data.reading.options import Options
 from priorfit.data.reading.paths import LocalFile
+from priorfit.data.threads import map_items
 from priorfit.errors import InputError
 
 LARGE_BYTES = 200_000
@@ -52,13 +54,13 @@ class Delimited(Grid):
         self._is_gzip = file.signature.startswith(b"\x1f\x8b")
         self._encoding = _codec(options.encoding or _UTF8)
         self._copy: LocalFile | None = None
-        self._rows_in_bulk: int | None = None
+        self._rows_are_lines = False
         # A long comment in a column that nobody uses must not stop the reader.
         csv.field_size_limit(max(csv.field_size_limit(), 2**30))
         self.separator = options.separator or self._sniff_separator()
         super().__init__(file, options)
-        self._is_bulk = file.size >= LARGE_BYTES
-        if self._is_bulk and (self._encoding != _UTF8 or options.skip_rows or not self._starts_alike_in_bulk()):
+        self._is_bulk = file.size >= LARGE_BYTES and bool(self._head)
+        if self._is_bulk and (self._encoding != _UTF8 or options.skip_rows):
             self._copy = self._regular_copy()
 
     def rows(self) -> Iterator[Row]:
@@ -74,10 +76,10 @@ class Delimited(Grid):
                 raise InputError(f"In {self.file.name}, line {number} has a misplaced quote ({error}).") from None
 
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
-        import duckdb
-
         while self._is_bulk:
-            with suppress(duckdb.Error):
+            from priorfit.data.reading.bulk import IrregularError
+
+            with suppress(IrregularError):
                 return self._load_in_bulk(columns, as_text, decimal)
             self._is_bulk = self._copy is None
             self._copy = self._copy or self._regular_copy()
@@ -98,11 +100,7 @@ class Delimited(Grid):
         return super().last_rows()
 
     def row_number(self, row: int) -> int:
-        with self._bytes() as stream:
-            lines = sum(block.count(b"\n") for block in iter(lambda: stream.read(2**22), b""))
-        if self._copy is None and self._rows_in_bulk == lines - self.layout.header_row:  # each line is a row
-            return self.layout.header_row + row + 1
-        return super().row_number(row)
+        return self._head[0].number + row if self._rows_are_lines else super().row_number(row)
 
     @contextmanager
     def _bytes(self) -> Iterator[IO[bytes] | gzip.GzipFile]:
@@ -148,71 +146,46 @@ class Delimited(Grid):
                 self._last_copied = (self._last_copied + block)[-TAIL_ROWS:]
                 yield _as_tab_separated(block).encode()
 
-        return LocalFile(self.file.name, chain([b"\t" * (self.layout.width - 1) + b"names\r\n"], blocks()))
-
-    def _starts_alike_in_bulk(self) -> bool:
-        """Check that DuckDB skips the same title rows, and treats quotes in the same way."""
-        import duckdb
-
-        with suppress(duckdb.Error), duck.connect() as connection:
-            rows = connection.execute(f"FROM {self._scan(buffer_bytes=2**21)} LIMIT {len(self._head)}").fetchall()
-            theirs = [[cell and cell.lstrip(" ") for cell in cells] for cells in rows]
-            return theirs == [[cell.lstrip(" ") for cell in row.cells] for row in self._head]
-        return False
+        return LocalFile(self.file.name, blocks())
 
     def _load_in_bulk(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
-        numeric = {column for column in columns if column not in as_text and self._starts_plain(column, decimal)}
-        cells = {column: f"c{self.layout.positions[column]}" for column in columns}
-        picks = [f"{self._number(cells[k], decimal) if k in numeric else cells[k]} AS v{k}" for k in columns]
-        loaded: dict[int, Column] = {}
-        with duck.connect() as connection:
-            connection.execute(f"CREATE TABLE cells AS SELECT {', '.join(picks)} FROM {self._scan()}")
-            [(self._rows_in_bulk,)] = connection.fetchall()
-            for column in columns:
-                if column not in numeric:
-                    loaded[column] = duck.fetch_factor(connection, "cells", f"v{column}")
-                    continue
-                numbers = np.asarray(connection.execute(f"SELECT v{column} AS v FROM cells").fetchnumpy()["v"])
-                if not (np.abs(numbers) >= numerals.EXACT_INTEGERS).any():
-                    loaded[column] = numbers
-        if irregular := [column for column in columns if column not in loaded]:
-            loaded.update(zip(irregular, self._load_in_bulk(irregular, irregular, decimal), strict=True))
-        return [loaded[column] for column in columns]
+        from priorfit.data.reading import bulk
+
+        body = bulk.Body(self.file.path, self._head[0].number, self.layout.width, self.separator, self._is_gzip)
+        if self._copy:
+            body = bulk.Body(self._copy.path, 1, self.layout.width, "\t")
+        texts, rows = body.cells([self.layout.positions[column] for column in columns])
+        if self._copy is None:
+            last_line, has_quotes = self._outline
+            lines = last_line - body.first_line + 1
+            if has_quotes and rows != lines:  # Arrow lets a stray quote swallow the lines below it
+                raise bulk.IrregularError
+            self._rows_are_lines = len(texts[0]) == lines
+
+        def typed(column: int, cells: object) -> Column:
+            is_numeric = column not in as_text and self._starts_plain(column, decimal)
+            numbers = bulk.plain_numbers(cells, decimal, self.options.missing) if is_numeric else None
+            return bulk.as_factor(cells) if numbers is None else numbers
+
+        return map_items(lambda item: typed(*item), list(zip(columns, texts, strict=True)))
+
+    @cached_property
+    def _outline(self) -> tuple[int, bool]:
+        """The number of the last line that is not empty, and whether the file has a quote."""
+        breaks, has_quotes, tail = 0, False, b""
+        with self._bytes() as stream:
+            while block := stream.read(2**20) + stream.readline():
+                codes = np.frombuffer(block, np.uint8)
+                is_break = codes == ord("\n")
+                if b"\r" in block:  # which ends a line by itself too
+                    is_break |= (codes == ord("\r")) & ~np.append(is_break[1:], False)
+                breaks += int(np.count_nonzero(is_break))
+                has_quotes, tail = has_quotes or b'"' in block, block
+        return breaks + 1 - len(tail[len(tail.rstrip(b"\r\n")) :].splitlines()), has_quotes
 
     def _starts_plain(self, column: int, decimal: str | None) -> bool:
         cells = (cell for cell in self.sample(column) if cell.lower() not in numerals.MISSING)
         return all(numerals.PLAIN[decimal or "."].fullmatch(cell) and not re.match(r"0\d", cell) for cell in cells)
-
-    def _number(self, cell: str, decimal: str | None) -> str:
-        """Write SQL for a plain number: NaN if it is missing, and infinity if the typing rules must see its text."""
-        # DuckDB would read 007 as 7, and 1_2 as 12.
-        doubts = [f"({cell} >= '00' AND {cell} < '0:')", f"contains({cell}, '_')"]
-        if decimal != ".":
-            doubts.append(f"contains({cell}, '.')")
-        digits = f"replace({cell}, ',', '.')" if decimal == "," else cell
-        markers = ", ".join(map(duck.literal, sorted(numerals.MISSING)))
-        declared = "".join(
-            f"WHEN trim({cell}) = {duck.literal(text)} THEN 'nan'::DOUBLE " for text in self.options.missing
-        )
-        return (
-            f"CASE {declared}WHEN {' OR '.join(doubts)} THEN 'inf'::DOUBLE ELSE coalesce(try_cast({digits} AS DOUBLE), "
-            f"CASE WHEN lower(trim({cell})) IN ({markers}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END) END"
-        )
-
-    def _scan(self, buffer_bytes: int = 2**23) -> str:
-        names = [f"c{position}" for position in range(self.layout.width)]
-        path, skip, separator, is_gzip = self.file.path, self.layout.header_row - 1, self.separator, self._is_gzip
-        if self._copy:
-            path, skip, separator, is_gzip = self._copy.path, 0, "\t", False
-        # With the default nullstr, DuckDB lets a row have one empty cell too many.
-        return (
-            f"read_csv({duck.path_literal(path)}, auto_detect = false, header = true, "
-            f"skip = {skip}, columns = {dict.fromkeys(names, 'VARCHAR')}, "
-            f"delim = {duck.literal(separator)}, quote = '\"', escape = '\"', nullstr = chr(1), "
-            f"buffer_size = {buffer_bytes}, "
-            f"strict_mode = true, hive_partitioning = false, compression = '{'gzip' if is_gzip else 'none'}') "
-            f"WHERE CASE WHEN c0 >= '!' THEN true ELSE trim(concat({', '.join(names)})) <> '' END"
-        )
 
 
 def _as_tab_separated(rows: list[list[str]]) -> str:

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
 Connection: TypeAlias = "DuckDBPyConnection"
 
-_MOST_ENUM_LEVELS = 50_000  # beyond this, an ENUM is slower to build than the strings
-
 
 def connect() -> Connection:
     """Open a database in memory that installs no extension, prints nothing and writes nothing."""
@@ -36,13 +34,7 @@ def path_literal(path: Path) -> str:
 
 
 def fetch_factor(connection: Connection, table: str, column: str) -> Factor:
-    """Fetch a text column without NULLs as codes, so that no Python string is made for a repeated cell."""
-    [(distinct,)] = connection.execute(f"SELECT approx_count_distinct({column}) FROM {table}").fetchall()
-    if distinct > _MOST_ENUM_LEVELS:
-        import pandas as pd
-
-        codes, texts = pd.factorize(connection.execute(f"SELECT {column} AS v FROM {table}").fetchnumpy()["v"])
-        return Factor(codes, tuple(texts))
+    """Fetch a text column without NULLs as codes, so that no Python string is made for each row."""
     connection.execute(f"CREATE TYPE {column}_levels AS ENUM (SELECT DISTINCT {column} FROM {table})")
     [(levels,)] = connection.execute(f"SELECT enum_range(NULL::{column}_levels)").fetchall()
     query = f"SELECT enum_code({column}::{column}_levels)::INTEGER AS code FROM {table}"
