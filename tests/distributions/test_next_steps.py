@@ -66,6 +66,10 @@ def test_leave_one_out_matches_refits_and_keeps_the_rows_places():
         assert score == pytest.approx(pf.fit("gamma", np.delete(y, row)).dist.logpdf(y[row]), abs=5e-3)
 
 
+def test_yes_and_no_are_censoring_flags():
+    assert pf.fit("exponential", [1, 2, 5], censored=["No", "no", "YES"]).params["rate"] == 2 / 8
+
+
 def test_two_labels_are_a_bernoulli_and_jeffreys_prior_is_its_beta():
     fit = pf.fit("bernoulli", ["no", "yes", "yes"], prior=pf.Jeffreys())
     assert (fit.posterior, fit.notes) == (pf.Beta(2.5, 1.5), ["p is the probability of 'yes'."])

@@ -90,7 +90,10 @@ def run(
     }
     if by:
         settings["by"] = data.labels(by)
-    with wording.rows_as_lines(data), _naming({"y": column, **by_row}):
+    with (
+        wording.rows_as_lines(data),
+        _naming({"y": column, **by_row, **{f"censored[{k!r}]": v for k, v in ranges.items()}}),
+    ):
         fits = {name: fit(_distribution(name), data[column], **settings) for name in names}
     for note in data.notes:
         print(f"priorfit: note: {printable(wording.in_shell_words(note))}", file=sys.stderr)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Floats, Integers, Mask
-from priorfit.data.columns import as_numbers, require, require_length
+from priorfit.data.columns import Factor, as_column, as_numbers, require, require_length
 from priorfit.distributions.family import Support, log_complement
 from priorfit.distributions.sample import Sample
 from priorfit.errors import InputError, unknown_name
 
 _KINDS = ("right", "left", "upper")
+_WORDS = dict.fromkeys(["yes", "y", "true", "t"], 1.0) | dict.fromkeys(["no", "n", "false", "f"], 0.0)
 
 
 def _column(values: Any, name: str, y: Floats) -> Floats:
@@ -19,6 +20,14 @@ def _column(values: Any, name: str, y: Floats) -> Floats:
         return np.broadcast_to(as_numbers([values], name), len(y))
     column = as_numbers(values, name)
     require_length(column, name, len(y), "y")
+    return column
+
+
+def _flags(values: Any, name: str) -> Any:
+    """Read yes and no, in any case, as 1 and 0."""
+    column = as_column(values, name)
+    if isinstance(column, Factor) and set(words := [str(x).strip().lower() for x in column.levels]) <= set(_WORDS):
+        return np.array([*map(_WORDS.get, words), np.nan])[column.codes]
     return column
 
 
@@ -32,7 +41,7 @@ def read_censoring(censored: Any, y: Floats) -> tuple[Floats | None, Mask | None
         if kind not in _KINDS:
             raise unknown_name("kind of censoring", kind, _KINDS)
         name = f"censored[{kind!r}]" if isinstance(censored, Mapping) else "censored"
-        column = _column(values, name, y)
+        column = _column(values if kind == "upper" or np.isscalar(values) else _flags(values, name), name, y)
         if kind == "upper":
             require(~(column < y), name, column, "be at least y, which is the interval's lower end")
             chosen = np.flatnonzero(column > y)

@@ -42,7 +42,7 @@ def solve_pooled(model: Model, sample: Sample, likelihood: Likelihood) -> Estima
             f"and the mu of normal and lognormal. It cannot pool {family.name}."
         )
     if sample.codes is None:
-        raise InputError("prior='learn' learns from the differences between groups, so it needs by=.")
+        raise InputError("A prior is learned from the differences between groups, so prior='learn' needs by=.")
     if likelihood.windows:
         raise InputError(f"prior='learn' cannot pool {family.name} data with this censoring or truncation.")
     if family.level not in model.free_names:
