@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ class _Cores:
         self.holders: list[int] = []
         self.count = 1
         self.limit: Any = None
+        self.pool = ThreadPoolExecutor(1024, "priorfit")  # it starts a thread only when none is idle
 
 
 _cores = _Cores()
@@ -73,9 +74,11 @@ def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R
     with own_cores() as threads:
         count = min(threads, len(items))
         first, *rest = (items[len(items) * k // count : len(items) * (k + 1) // count] for k in range(count))
-        with ThreadPoolExecutor(count) as pool:
-            futures = [pool.submit(quietly, run) for run in rest]
+        futures = [_cores.pool.submit(quietly, run) for run in rest]
+        try:
             return [function(first), *(future.result() for future in futures)]
+        finally:
+            wait(futures)
 
 
 def map_items(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -45,7 +45,7 @@ class Block:
         return np.asarray(self._dense @ coef[:split] + self.sparse @ coef[split:])
 
     def transposed_times(self, values: Floats) -> Floats:
-        head: Floats = self._dense.T.dot(values)
+        head: Floats = values.T.dot(self._dense).T  # BLAS is quicker this way round
         return head if self.sparse is None else np.concatenate([head, self.sparse.T @ values])
 
     def normal_times(self, weights: Any, vector: Floats) -> Floats:
@@ -134,7 +134,7 @@ class BorrowedBlock(Block):
 
     def transposed_times(self, values: Floats) -> Floats:
         total = values.sum(axis=0, keepdims=True)
-        return np.concatenate([total, self._dense.T @ values - np.multiply.outer(self._centre, total[0])])
+        return np.concatenate([total, (values.T @ self._dense - total.T * self._centre).T])
 
 
 def with_intercept(raw: Floats, centre: Floats, dtype: type = float) -> Floats:

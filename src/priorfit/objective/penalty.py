@@ -32,6 +32,11 @@ class Corners(NamedTuple):
     def pinned(self, coef: Floats) -> Mask:
         return np.asarray(((coef == self.centre) & (self.rate > 0)) | (coef == self.lower) | (coef == self.upper))
 
+    def stopped(self, start: Floats, end: Floats) -> Floats:
+        """Return `end`, with each coefficient stopped at the first corner on its way, or held if it starts on one."""
+        crosses = (self.rate > 0) & ((end - self.centre) * (start - self.centre) < 0)
+        return np.where(self.pinned(start), start, np.clip(np.where(crosses, self.centre, end), self.lower, self.upper))
+
     def descent(self, coef: Floats, gradient: Floats) -> Floats:
         """Return minus the smallest subgradient, given the rest of the objective's gradient. It is 0 at a mode."""
         up, down = self._falls(coef, gradient)

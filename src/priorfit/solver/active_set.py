@@ -1,5 +1,6 @@
 """The Newton step under corners (a lasso's kinks, or bounds): exact, by an active-set method on one Cholesky factor."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -9,44 +10,56 @@ from priorfit.objective.penalty import Corners
 from priorfit.solver.face import Face
 from priorfit.solver.secants import Secants
 
+_HANDOVER = threading.Lock()
+
 
 class _Pieces(NamedTuple):
-    """The stretch between corners on which each coefficient is, and the corner term's slope there."""
+    """The stretch between corners on which each coefficient is."""
 
     low: Floats
     high: Floats
-    slope: Floats
 
 
 class ActiveSet:
     """Minimises `gradient' d + d' curvature d / 2 + corners(coef + d)`, starting from the last call's face."""
 
-    def __init__(self, curvature: Floats, corners: Corners, face: Face | None = None) -> None:
-        self.curvature, self.corners, self.face = curvature, corners, face or Face.empty()
+    def __init__(self, curvature: Floats, corners: Corners) -> None:
+        self.corners, self.face, self._secants = corners, Face(curvature), Secants(most=8)
         diagonal = curvature.diagonal()
         self._sizes = np.sqrt(np.where(diagonal > 0, diagonal, 1e-300))
-        self._secants, self._slopes = Secants(), np.empty(0)
+
+    def take_over(self, other: "ActiveSet") -> None:
+        """Take another's factor and corrections if they are for the same curvature, leaving it the empty ones."""
+        if other.face.curvature is self.face.curvature:
+            with _HANDOVER:
+                self.face, other.face = other.face, self.face
+                self._secants, other._secants = other._secants, self._secants
 
     def step(self, coef: Floats, gradient: Floats, learn: bool) -> Floats:
-        """With `learn`, gradients seen on the same face correct a curvature that is out of date."""
+        """With `learn`, the gradients seen before correct a curvature that is out of date."""
         point, pull, is_solved, stalls = coef.copy(), gradient, False, 0
-        for attempt in range(50 + 10 * len(coef)):
+        if learn:
+            self._secants.learn(coef, gradient)
+        for _ in range(50 + 10 * len(coef)):
             descent, pinned = self.corners.descent(point, pull), self.corners.pinned(point)
             if (leaving := pinned[self.face.members]).any():
-                self.face = self.face.without(leaving)
+                self.face.drop(leaving)
             if is_solved:
                 self._nudge_strays(point, descent, pinned)
             entering = self._entering(descent, pinned, pull, is_solved)
             if (is_solved and not len(entering)) or stalls > 3:
                 break
             if len(entering):
-                self.face = self.face.joined(self.curvature, entering, insist=is_solved)
+                self.face.add(entering, insist=is_solved)
             pieces = self._pieces(point, descent)
-            if learn and not attempt and (step := self._corrected(coef, gradient, pieces, len(entering))) is not None:
+            is_whole = not is_solved and np.count_nonzero(descent) == np.count_nonzero(descent[self.face.members])
+            if is_whole and self._secants.pairs and (step := self._corrected(coef, descent, pieces)) is not None:
                 return step
             before = point.copy()
             self._solve_on_face(point, descent, pieces)
-            pull, is_solved = gradient + self.curvature @ (point - coef), True
+            if is_whole and not len(entering) and np.abs(point - coef).max() <= 1e-10 * np.abs(coef).max():
+                break
+            pull, is_solved = gradient + self.face.curvature @ (point - coef), True
             stalls += np.array_equal(before, point)
         return point - coef
 
@@ -75,16 +88,13 @@ class ActiveSet:
         is_above, has_kink = np.where(point == centre, descent > 0, point > centre), rate > 0
         low = np.where(has_kink & is_above, np.maximum(lower, centre), lower)
         high = np.where(has_kink & ~is_above, np.minimum(upper, centre), upper)
-        return _Pieces(low, high, np.where(is_above, rate, -rate))
+        return _Pieces(low, high)
 
-    def _corrected(self, coef: Floats, gradient: Floats, pieces: _Pieces, entered: int) -> Floats | None:
-        members = self.face.members
-        if entered or not np.array_equal(pieces.slope[members], self._slopes):
-            self._secants, self._slopes = Secants(), pieces.slope[members]
-        step = np.zeros(len(coef))
-        step[members] = self._secants.step(coef[members], gradient[members] + self._slopes, self.face.solve)
-        is_inside = (pieces.low <= coef + step) & (coef + step <= pieces.high)
-        return step if not entered and self._secants.has_learned and is_inside.all() else None
+    def _corrected(self, coef: Floats, descent: Floats, pieces: _Pieces) -> Floats | None:
+        """Return the corrected step on this face, unless it meets a corner."""
+        members, step = self.face.members, np.zeros(len(coef))
+        step[members] = self._secants.solve(descent[members], self.face.solve, members)
+        return step if ((pieces.low <= coef + step) & (coef + step <= pieces.high)).all() else None
 
     def _solve_on_face(self, point: Floats, descent: Floats, pieces: _Pieces) -> None:
         """Move `point` to the minimum on the face, dropping the members that meet a corner on the way."""
@@ -102,9 +112,9 @@ class ActiveSet:
             leaving = room <= length
             point[members] = np.where(leaving, np.where(move > 0, high, low), np.clip(here + length * move, low, high))
             if length:
-                pull = pull - self.face.times(point[members] - here)
-            self.face, pull = self.face.without(leaving), pull[~leaving]
-            members = self.face.members
+                pull = pull - self.face.root @ (point[members] - here) @ self.face.root
+            self.face.drop(leaving)
+            members, pull = self.face.members, pull[~leaving]
 
     def _length(self, pull: Floats, move: Floats, room: Floats) -> float:
         """Go past the first corner, stopping each member at its own, if that does better than stopping there."""
@@ -113,6 +123,6 @@ class ActiveSet:
         if np.count_nonzero(room < 1) > 1:
             for length in (1.0, float(np.median(room[room < 1]))):
                 taken = move * np.minimum(room, length)
-                if pull @ taken - self.face.square(taken) / 2 > gain:
+                if pull @ taken - np.square(self.face.root @ taken).sum() / 2 > gain:
                     return length
         return first

@@ -56,10 +56,7 @@ class Coordinates:
         corners, changes = self._corners, np.diff(history, axis=0) * np.sqrt(self._centred)
         products = changes @ changes.T
         shares = np.linalg.lstsq(products / products.max(initial=1e-300), np.ones(len(products)), rcond=1e-14)[0]
-        jump = np.where(corners.pinned(point), 0, shares @ history[1:] / shares.sum() - point)
-        target = np.clip(point + jump, corners.lower, corners.upper)
-        crosses = (corners.rate > 0) & ((target - corners.centre) * (point - corners.centre) < 0)
-        target[crosses] = corners.centre[crosses]
+        target = corners.stopped(point, shares @ history[1:] / shares.sum())
         jump = target - point
         eta, pull = self._matrix @ jump, self._links @ jump
         rise = (gradient + self._added * (point - coef + jump / 2)) @ jump + eta @ (moved + self._weights * eta / 2)

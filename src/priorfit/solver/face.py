@@ -1,9 +1,7 @@
-"""The Cholesky factor of the curvature among the free coefficients, updated as they come and go."""
-
-from typing import NamedTuple
+"""The Cholesky factor of the curvature among the free coefficients, updated in place as they come and go."""
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from priorfit.arrays import Floats, Integers, Mask
 
@@ -11,61 +9,63 @@ from priorfit.arrays import Floats, Integers, Mask
 _DEPENDENT = 1e-9
 
 
-class Face(NamedTuple):
-    """`root' root` is the curvature among the `members`. `root` is upper triangular."""
+class Face:
+    """`root' root` is the `curvature` among the `members`. `root` is upper triangular."""
 
-    members: Integers
-    root: Floats
+    def __init__(self, curvature: Floats) -> None:
+        self.curvature, self.members = curvature, np.empty(0, dtype=np.intp)
+        self._room = np.empty((0, 0), order="F")
 
-    @classmethod
-    def empty(cls) -> "Face":
-        return cls(np.empty(0, dtype=np.intp), np.empty((0, 0), order="F"))
+    @property
+    def root(self) -> Floats:
+        return self._room[: len(self.members), : len(self.members)]
 
     def solve(self, right: Floats) -> Floats:
+        return self._half_solve(self._half_solve(right, 1), 0)
+
+    def _half_solve(self, right: Floats, transposed: int) -> Floats:
         if not len(right):
             return right
-        return blas.dtrsv(self.root, blas.dtrsv(self.root, right, trans=1), overwrite_x=1)  # type: ignore[no-any-return]
+        return lapack.dtrtrs(self._room[:, : len(right)], right, trans=transposed)[0]  # type: ignore[no-any-return]
 
-    def times(self, move: Floats) -> Floats:
-        return blas.dtrmv(self.root, blas.dtrmv(self.root, move), trans=1)  # type: ignore[no-any-return]
-
-    def square(self, move: Floats) -> float:
-        half = blas.dtrmv(self.root, move)
-        return float(half @ half)
-
-    def joined(self, curvature: Floats, columns: Integers, insist: bool) -> "Face":
+    def add(self, columns: Integers, insist: bool) -> None:
         """Add as many of the columns as are independent of the members and of each other.
 
         If none is, `insist` adds the first. That makes a long step which the data cannot see, and so pins some member.
         """
-        size, rows = len(self.members), curvature[columns]
-        cross = rows.take(self.members, axis=1).T
+        size, rows = len(self.members), self.curvature[columns]
+        cross, left = self._half_solve(rows.take(self.members, axis=1).T, 1), rows.take(columns, axis=1)
+        squares = np.where(left.diagonal() > 0, left.diagonal(), 1.0)
         if size:
-            cross = blas.dtrsm(1.0, self.root, cross, trans_a=1, overwrite_b=1)
-        own = rows.take(columns, axis=1)
-        units = np.sqrt(np.where(own.diagonal() > 0, own.diagonal(), 1.0))
-        left = (own - cross.T @ cross) / units / units[:, None]
-        corner, failure = lapack.dpotrf(left)
-        if failure or not corner.diagonal().min() ** 2 > _DEPENDENT:
-            corner, order, rank, _ = lapack.dpstrf(left, _DEPENDENT)
-            is_new = left.diagonal().max() > _DEPENDENT
-            if not (is_new or insist):
-                return self
-            order = order[:rank] - 1 if is_new else np.zeros(1, dtype=int)
-            corner = np.triu(corner[:rank, :rank]) if is_new else np.sqrt(np.maximum(left[:1, :1], 1e-13))
-            columns, cross, units = columns[order], cross[:, order], units[order]
-        root = np.empty((size + len(columns),) * 2, order="F")
-        root[:size, :size], root[:size, size:] = self.root, cross
-        root[size:, :size], root[size:, size:] = 0, corner * units
-        return Face(np.concatenate([self.members, columns]), root)
+            left -= cross.T @ cross
+        corner, failure = lapack.dpotrf(left.T)
+        if failure or not (corner.diagonal() ** 2 / squares).min() > _DEPENDENT:
+            units = np.sqrt(squares)
+            order, corner = _independent(left / units / units[:, None], insist)
+            columns, cross, corner = columns[order], cross[:, order], corner * units[order]
+        total = size + len(columns)
+        if total > len(self._room):
+            root, self._room = self.root, np.zeros((min(len(self.curvature), total * 3 // 2 + 8),) * 2, order="F")
+            self._room[:size, :size] = root
+        self._room[:size, size:total], self._room[size:total, size:total] = cross, corner
+        self._room[size:total, :size] = 0
+        self.members = np.concatenate([self.members, columns])
 
-    def without(self, leaving: Mask) -> "Face":
+    def drop(self, leaving: Mask) -> None:
         first, kept = int(leaving.argmax()), np.flatnonzero(~leaving)
-        columns = self.root.T[kept].T
-        root = np.empty((len(kept),) * 2, order="F")
-        root[:first], root[first:, :first] = columns[:first], 0
         if first < len(kept):
             # What is left below the first gap is a triangle and the leavers' rows, which one small QR merges.
-            later = columns[:, first:]
-            root[first:, first:] = lapack.dtpqrt(0, min(8, len(kept) - first), later[kept[first:]], later[leaving])[0]
-        return Face(self.members[kept], root)
+            later = self.root.T[kept[first:]]
+            triangle, spill = later.take(kept[first:], axis=1).T, later[:, leaving].T
+            self._room[:first, first : len(kept)] = later[:, :first].T
+            merged = lapack.dtpqrt(0, min(8, len(triangle)), triangle, spill, overwrite_a=1)[0]
+            self._room[first : len(kept), first : len(kept)] = merged
+        self.members = self.members[kept]
+
+
+def _independent(scaled: Floats, insist: bool) -> tuple[Integers, Floats]:
+    """Return the positions of columns that are clearly independent, and their Cholesky factor."""
+    if scaled.diagonal().max() > _DEPENDENT:
+        corner, order, rank, _ = lapack.dpstrf(scaled, _DEPENDENT)
+        return order[:rank] - 1, np.triu(corner[:rank, :rank])
+    return np.arange(int(insist)), np.sqrt(np.maximum(scaled[:insist, :insist], 1e-13))

@@ -9,12 +9,12 @@ from priorfit.solver import rank
 from priorfit.solver.optimum import Mode
 from priorfit.solver.problem import Problem
 from priorfit.solver.screening import is_worth_screening, screened_modes
-from priorfit.solver.search import Search, can_whiten, nearest_mode
+from priorfit.solver.search import Search, can_whiten, nearest_mode, successive_modes
 
 __all__ = ["Mode", "find_mode", "modes_along", "remaining_gain"]
 
-# Leaves each point of a path within about a hundred-thousandth of a standard error.
-_PATH_TOLERANCE = 1e-10
+# Leaves each point of a path within about a millionth of a standard error.
+_PATH_TOLERANCE = 1e-12
 
 
 def find_mode(
@@ -48,9 +48,8 @@ def modes_along(
         rank.refuse_unidentified(problem, penalties[0].flat_columns())
     if is_worth_screening(problem.rows.shape, penalties[0], len(penalties)):
         yield from screened_modes(problem, family, penalties, dispersion, near, tolerance=_PATH_TOLERANCE)
-        return
-    for penalty in penalties:
-        yield (near := nearest_mode(problem, family, penalty, dispersion, near, tolerance=_PATH_TOLERANCE))
+    else:
+        yield from successive_modes(problem, family, penalties, dispersion, near, None, _PATH_TOLERANCE)
 
 
 def remaining_gain(problem: Problem, mode: Mode, penalty: Penalty) -> float:

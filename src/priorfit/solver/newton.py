@@ -49,7 +49,7 @@ class Newton:
 
     def run(self, dispersion: float | None, most_steps: int, tolerance: float = TOLERANCE) -> bool:
         """Step until the mode is within `tolerance`, and tell whether it was reached. The last step is left to take."""
-        cost, rate = self._curvature_cost(), math.nan
+        cost, rate = self.curvature_cost(), math.nan
         best_gain = 1e-9 if self.penalty.is_normal and not self.loss.is_implicit else 1e-3
         for _ in range(most_steps):
             if not self.decrement < math.inf:
@@ -81,7 +81,7 @@ class Newton:
     def _rounding(self) -> float:
         return 1e-29 * float(abs(self.gram.diagonal()).dot(self.coef * self.coef))
 
-    def _curvature_cost(self) -> float:
+    def curvature_cost(self) -> float:
         """Return roughly how many gradient passes a new curvature costs, or 0 where it is as good as free."""
         rows, shape = self.loss.rows, self.loss.rows.shape
         if not self.loss.has_exact_curvature:
@@ -91,7 +91,8 @@ class Newton:
         filled = shape.dense + 2 * shape.entries
         gram = shape.dense**2 / (60 if self.rough else 30) + shape.dense + shape.entries * filled / 2
         factorising = shape.square**2 * (shape.square / 3 + shape.levels) / 20 / shape.rows
-        return (gram + factorising) / (filled / math.sqrt(shape.predictors) + 20 * shape.predictors)
+        overhead = 0 if self.penalty.corners is None else 500_000 / shape.rows  # of an active-set step
+        return (gram + factorising) / (filled / math.sqrt(shape.predictors) + 20 * shape.predictors + overhead)
 
     def _needs_curvature(self, cost: float, rate: float, goal: float) -> bool:
         """Tell whether a new curvature would save more passes than it costs."""

@@ -19,8 +19,9 @@ from priorfit.objective.penalty import Penalty
 from priorfit.solver.newton import TOLERANCE
 from priorfit.solver.optimum import Mode, Screen
 from priorfit.solver.problem import Problem
-from priorfit.solver.search import nearest_mode
+from priorfit.solver.search import successive_modes
 from priorfit.solver.starts import pinned_start
+from priorfit.solver.steps import MOST_SPARSE_TO_FACTORISE
 
 _FEWEST_CANDIDATES = 100
 _LONGEST_BATCH = 16
@@ -87,14 +88,9 @@ class _Screening:
         else:
             columns, part, inner, _ = self.screen
         # A fit that is sure to be done again among more columns need only be rough.
-        tolerance, modes = 1e-3 if is_crowded else self.tolerance, []
-        for penalty in penalties[:1] if is_crowded else penalties:
-            start = None if inner else self.coef[columns]
-            own = penalty.take(columns, self.coef)
-            inner = nearest_mode(part, self.family, own, self.dispersion, inner, start, tolerance)
-            modes.append(inner)
-            if len(modes) > 1:
-                modes[-2].step = None  # a factor for each would take more room than the data
+        tolerance, start = 1e-3 if is_crowded else self.tolerance, None if inner else self.coef[columns]
+        own = (penalty.take(columns, self.coef) for penalty in (penalties[:1] if is_crowded else penalties))
+        modes = list(successive_modes(part, self.family, own, self.dispersion, inner, start, tolerance))
         accepted = self._checked(columns, part, modes, penalties)
         if is_crowded and accepted:
             self.screen = accepted[0].screen
@@ -144,11 +140,13 @@ class _Screening:
         shape, chosen = self.problem.rows.shape, self.wanted | ~penalty.corners.pinned(self.coef)
         pressure = np.where(chosen, -np.inf, _pressure(penalty, self.coef, self.gradient))
         size, pushed = int(np.count_nonzero(chosen)), int(np.count_nonzero(pressure > 0))
-        # A sparse column costs little, and the fullest ones, which cost the most, come first anyway.
-        extra = max(10 * _FEWEST_CANDIDATES, 3 * size) if shape.sparse else max(_FEWEST_CANDIDATES, size)
+        extra = max(_FEWEST_CANDIDATES, 3 * size if shape.sparse else 3 * size // 4)
         if count == 1:
-            extra = min(extra, _FEWEST_CANDIDATES + 2 * pushed)
-        if size + extra >= shape.width * (1 if shape.is_wide else 0.7):
+            extra = min(extra, max(_FEWEST_CANDIDATES + 2 * pushed, size // 2))
+        # Coordinate descent passes cheaply over idle sparse columns, so choosing among them again would cost more.
+        is_cheap = shape.predictors == 1 and shape.sparse and 20 * shape.width < shape.rows * shape.entries
+        is_swept = is_cheap and size + min(pushed, 10 * extra) > MOST_SPARSE_TO_FACTORISE
+        if is_swept or size + extra >= shape.width * (1 if shape.is_wide else 0.7):
             return np.arange(shape.width), False
         chosen[np.argpartition(-pressure, extra)[:extra]] = True
         return np.flatnonzero(chosen), count == 1 and pushed > extra

@@ -1,6 +1,7 @@
 """The search for the mode nearest a start, on all of a problem's columns, or for the reason why there is none."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from priorfit.errors import ConvergenceError, NoEstimateError
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.objective.loss import Loss
-from priorfit.objective.penalty import Penalty
+from priorfit.objective.penalty import Corners, Penalty
 from priorfit.solver import rank
 from priorfit.solver.newton import TOLERANCE, Newton
 from priorfit.solver.optimum import Mode
@@ -42,6 +43,35 @@ def nearest_mode(
         f"{'the log link or ' * family.link.has_units}{USE_A_PRIOR if penalty.is_flat else 'a narrower prior'}, "
         "and look for extreme values in the data."
     )
+
+
+def successive_modes(
+    problem: Problem,
+    family: Family,
+    penalties: Iterable[Penalty],
+    dispersion: float | None,
+    near: Mode | None,
+    start: Floats | None,
+    tolerance: float,
+) -> Iterator[Mode]:
+    """Yield the mode under each penalty, starting each search from where the last two modes point."""
+    # A guess must not leave the means that the family allows, and a quadratic loss needs none.
+    before, can_guess = None, family.is_canonical and not family.is_quadratic and family.name != "ordinal"
+    for penalty in penalties:
+        if before is not None and near is not None and penalty.corners is not None and can_guess:
+            start = _ahead(before, near, penalty.corners)
+        before, near, start = near, nearest_mode(problem, family, penalty, dispersion, near, start, tolerance), None
+        yield near
+
+
+def _ahead(before: Mode, last: Mode, corners: Corners) -> Floats | None:
+    """Carry the last move on, in proportion to the change in the penalty, as far as each coefficient's kink."""
+    assert before.penalty.corners is not None
+    assert last.penalty.corners is not None
+    rates = [part.rate.max() for part in (before.penalty.corners, last.penalty.corners, corners)]
+    if not 0 < (share := (rates[2] - rates[1]) / (rates[1] - rates[0])) < 1.5 or rates[2] < 0.8 * rates[1]:
+        return None
+    return corners.stopped(last.coef, last.coef + share * (last.coef - before.coef))
 
 
 class Search:

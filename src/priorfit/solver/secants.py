@@ -2,34 +2,34 @@
 
 from collections.abc import Callable
 
-from priorfit.arrays import Floats
-
-_MOST = 30
+from priorfit.arrays import Floats, Integers
 
 
 class Secants:
-    __slots__ = ("_last", "_pairs")
+    __slots__ = ("_last", "_most", "pairs")
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = 30) -> None:
         self._last: tuple[Floats, Floats] | None = None
-        self._pairs: list[tuple[Floats, Floats, float]] = []
+        self._most = most
+        self.pairs: list[tuple[Floats, Floats, float]] = []
 
-    @property
-    def has_learned(self) -> bool:
-        return bool(self._pairs)
-
-    def step(self, coef: Floats, gradient: Floats, solve: Callable[[Floats], Floats]) -> Floats:
-        """Learn from this gradient, and return the step that it asks for."""
+    def learn(self, coef: Floats, gradient: Floats) -> None:
         if self._last is not None:
             move, change = coef - self._last[0], gradient - self._last[1]
             if (bend := float(move @ change)) > 0:
-                self._pairs = [*self._pairs[1 - _MOST :], (move, change, bend)]
+                self.pairs = [*self.pairs[1 - self._most :], (move, change, bend)]
         self._last = coef, gradient
-        step, amounts = -gradient, []
-        for move, change, bend in reversed(self._pairs):
-            amounts.append(move @ step / bend)
-            step = step - amounts[-1] * change
-        step = solve(step)
-        for move, change, bend in self._pairs:
+
+    def solve(self, right: Floats, stale: Callable[[Floats], Floats], within: Integers | None = None) -> Floats:
+        """Improve on the `stale` solve. `within` names the coefficients that it covers, if not all."""
+        pairs, amounts = self.pairs, []
+        if within is not None:
+            restricted = ((move[within], change[within], bend) for move, change, bend in pairs)
+            pairs = [pair for pair in restricted if abs(pair[0] @ pair[1] - pair[2]) <= 0.01 * pair[2]]
+        for move, change, bend in reversed(pairs):
+            amounts.append(move @ right / bend)
+            right = right - amounts[-1] * change
+        step = stale(right)
+        for move, change, bend in pairs:
             step = step + (amounts.pop() - change @ step / bend) * move
         return step

@@ -56,7 +56,7 @@ def start_search(
     family, shape = loss.family, rows.shape
     typical = average(rows, family)
     plain = _plain_start(problem, family, penalty, typical)
-    step = min(_THINNING, shape.rows // (_ROWS_PER_COLUMN * shape.width), shape.rows // 2000)
+    step = min(_THINNING, shape.rows * min(shape.predictors, 4) // (_ROWS_PER_COLUMN * shape.width), shape.rows // 2000)
     if step >= 4 and not (family.is_quadratic or penalty.jeffreys or loss.is_implicit):
         sample = rows.thinned(step)
         pilot = _cold_search(loss_on(sample), penalty, plain, typical, has_intercept)
@@ -66,7 +66,7 @@ def start_search(
         search = Newton.start(
             loss, penalty, penalty.moved(pilot.coef, pilot.step), pilot.gram if is_tame else None, rough=is_tame
         )
-        search.wants_curvature = is_tame
+        search.wants_curvature = is_tame and search.curvature_cost() < 12
         if search.local.value <= 2 * pilot.local.value:  # else the sample missed an extreme row, or the few events
             return search
     return _cold_search(loss, penalty, plain, typical, has_intercept)
@@ -100,6 +100,9 @@ def _class_shares(problem: Problem, family: Any) -> Floats:
 def _cold_search(loss: Loss, penalty: Penalty, plain: Floats, typical: Average, has_intercept: bool) -> Newton:
     rows, family, share = loss.rows, loss.family, typical.response
     search = Newton.start(loss, penalty, _first_guess(loss, penalty, plain, typical, has_intercept))
+    search.rough = not (rows.is_small or family.is_quadratic or loss.is_implicit or penalty.jeffreys) and _is_tame(
+        search
+    )
     is_logistic = family.is_binary and family.is_canonical and penalty.is_normal
     if is_logistic and has_intercept and rows.observed.offset is None and 0 < share < 1:
         # Newton's first step falls short. Stretched to the estimate of discriminant analysis, it saves a pass or two.

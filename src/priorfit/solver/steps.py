@@ -16,6 +16,7 @@ from priorfit.solver.secants import Secants
 
 _MOST_ROWS_FOR_DUAL = 3000
 MOST_FLAT_COLUMNS = 12_000
+MOST_SPARSE_TO_FACTORISE = 600  # under corners; coordinate descent is quicker on more
 
 
 class Step(ABC):
@@ -42,7 +43,8 @@ class FactorStep(Step):
 
     def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
         assert self.factor is not None
-        step = self._secants.step(coef, gradient, self.factor.solve)
+        self._secants.learn(coef, gradient)
+        step = self._secants.solve(-gradient, self.factor.solve)
         return step, -float(gradient.dot(step))
 
 
@@ -56,9 +58,9 @@ class ActiveSetStep(Step):
             total, size = Gram(total.dense()), penalty.width
         curvature, self._reduced = total.eliminated()
         self._levels = np.where(total.levels > 0, total.levels, np.inf)
-        is_same = isinstance(previous, ActiveSetStep) and previous._solver.curvature is curvature
-        face = previous._solver.face if is_same else None  # type: ignore[union-attr]
-        self._solver: ActiveSet = ActiveSet(curvature, penalty.corners.take(slice(size)), face)
+        self._solver: ActiveSet = ActiveSet(curvature, penalty.corners.take(slice(size)))
+        if isinstance(previous, ActiveSetStep):
+            self._solver.take_over(previous._solver)
 
     def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
         if self._reduced is None:
@@ -118,7 +120,7 @@ def needs_implicit_curvature(shape: Shape, penalty: Penalty) -> bool:
         return False
     if penalty.corners is not None:
         size = shape.width if penalty.corners.can_pin()[shape.square :].any() else shape.square
-        return size > (600 if shape.sparse else 3000)
+        return size > (MOST_SPARSE_TO_FACTORISE if shape.sparse else 3000)
     # Conjugate gradients are slow on columns that no prior steadies.
     is_mostly_flat = np.count_nonzero(penalty.flat_columns()[: shape.square]) > min(1500, shape.square // 2)
     return shape.is_wide and not (is_mostly_flat and shape.square <= MOST_FLAT_COLUMNS)
