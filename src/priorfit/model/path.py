@@ -82,8 +82,8 @@ def fitted_path(training: Training, moving: set[str], given: Any) -> PathModel:
         training = training._replace(likelihood=likelihood._replace(known={**likelihood.known, str(name): value}))
     if (collapsed := [point.is_exact_fit for point in points]).count(True) and problem.layout.width >= training.n:
         raise NoEstimateError(
-            f"No estimate of {name} exists from a scale of {scales[collapsed].min():.4g} up: the fit is exact and {name} "
-            f'collapses to zero. Give known={{"{name}": ...}}, smaller scales, or none.',
+            f"No estimate of {name} exists from a scale of {scales[collapsed].min():.4g} up: the fit is exact and "
+            f'{name} collapses to zero. Give known={{"{name}": ...}}, smaller scales, or none.',
             [str(name)],
         )
     return PathModel(training, moving, ray, scales, points, notes)
