@@ -19,7 +19,9 @@ import priorfit as pf
 
 
 def logistic_cv(**options):
-    return LogisticRegressionCV(solver="newton-cholesky", scoring="neg_log_loss", **options)
+    return LogisticRegressionCV(
+        solver="newton-cholesky", scoring="neg_log_loss", l1_ratios=(0,), use_legacy_attributes=False, **options
+    )
 
 
 def mean_of(model, X):

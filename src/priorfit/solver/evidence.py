@@ -31,6 +31,7 @@ from priorfit.solver.theta import theta_derivatives, theta_information
 
 _NOTHING = 1e-300
 _WIDEST_TO_FACTORISE = 3000
+_PROBES = 16  # few are needed, as only sums of many variances matter
 
 
 class Position(NamedTuple):
@@ -202,10 +203,11 @@ def log_volume(mode: Mode, dispersion: float) -> float:
 def _with_quick_factor(mode: Mode) -> Mode:
     """Put random probes in place of a factorisation that is too slow to repeat at every point."""
     shape = mode.loss.rows.shape
-    if not mode.loss.is_implicit or shape.square <= _WIDEST_TO_FACTORISE or mode.penalty.corners is not None:
+    is_affordable = shape.predictors > 1 and shape.square <= _WIDEST_TO_FACTORISE
+    if not mode.loss.is_implicit or is_affordable or mode.penalty.corners is not None:
         return mode
     total = mode.penalty.plus_curvature(mode.loss.at(mode.coef, Curvature.EXPECTED).gram, mode.coef, convex=True)
-    return mode if suits_dual(total, _WIDEST_TO_FACTORISE) else replace(mode, nearby_factor=Iterative(total))
+    return mode if suits_dual(total, _WIDEST_TO_FACTORISE) else replace(mode, nearby_factor=Iterative(total, _PROBES))
 
 
 def _volume_slope(mode: Mode, loss: Loss, move: Floats, nudge: float) -> float:

@@ -47,8 +47,8 @@ class Preconditioner:
 class Iterative(Factor):
     is_explicit = False
 
-    def __init__(self, operator: Operator) -> None:
-        self._operator, self._preconditioner = operator, Preconditioner(operator)
+    def __init__(self, operator: Operator, probes: int = PROBES) -> None:
+        self._operator, self._preconditioner, self._count = operator, Preconditioner(operator), probes
         self.is_exact = self._preconditioner.head.is_exact
 
     def size(self, right: Floats) -> float:
@@ -85,7 +85,7 @@ class Iterative(Factor):
     @cached_property
     def _probes(self) -> tuple[Floats, Floats]:
         """Noise whose covariance is the curvature, and its solutions, whose covariance is the inverse."""
-        noise = self.noise(PROBES, 0)
+        noise = self.noise(self._count, 0)
         return noise, self.solve(noise, 1e-7)
 
     def noise(self, count: int, seed: int) -> Floats:
@@ -121,7 +121,7 @@ class Iterative(Factor):
     def log_determinant(self) -> float:
         """Add to the preconditioner's the rest, by Lanczos quadrature on the steps of conjugate gradients."""
         preconditioner, width = self._preconditioner, len(self._operator.added)
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, PROBES // 4))
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, self._count // 4))
         history = np.array(self.approach(preconditioner.root_times(signs), 1e-8, 1000)[1])
         rest = 0.0
         for lengths, turns in history.transpose(2, 1, 0):
