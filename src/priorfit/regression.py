@@ -78,7 +78,12 @@ def glm(
     likelihood = choose_likelihood(family, link, known)
     first, second = formula if X is None else X, data if y is None else y
     with np.errstate(all="ignore"):
-        return RegressionFit(fitted(prepare(first, second, likelihood, prior, intercept, given)))
+        training = prepare(first, second, likelihood, prior, intercept, given)
+        if any(group.is_tuned for group in training.groups):
+            from priorfit.checking.tuning import tuned
+
+            return RegressionFit(tuned(training))
+        return RegressionFit(fitted(training))
 
 
 def path(

@@ -1,21 +1,17 @@
 """Real fits without one row, and what each then predicts for it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
 from priorfit.checking.stepping import copies_of
+from priorfit.checking.subsets import on_rows, split
 from priorfit.data.observations import Observations
 from priorfit.design.design import Design
 from priorfit.design.encoders import TermEncoder
 from priorfit.design.rows import Rows
-from priorfit.design.term_predictors import TermPredictors
-from priorfit.errors import InputError, NoEstimateError
 from priorfit.model.model import Model
 from priorfit.objective.loss import Loss
 from priorfit.objective.penalty import Penalty
-from priorfit.objective.resolution import free_columns
 from priorfit.solver.estimation import estimate
 from priorfit.solver.mode import Mode, find_mode
 from priorfit.solver.problem import Problem
@@ -40,7 +36,7 @@ def refit_with_prior_held(
 ) -> Floats:
     """Return the row's eta under the same penalty, which is on the scale of the deviance."""
     family, near = mode.loss.family, None
-    reduced = _on_rows(problem, *_without(problem.rows.response(), row))
+    reduced = on_rows(problem, *_without(problem.rows.response(), row))
     if is_near and mode.basis.whitening is None and not mode.on_boundary:
         near = Mode(
             Loss(reduced.rows, family, mode.loss.is_implicit), mode.penalty, mode.basis, mode.coef, mode.deviance
@@ -60,30 +56,9 @@ def refit_from_scratch(model: Model, row: int) -> Floats:
     """Return the row's eta, with transforms, centres, the prior's scales and the dispersion all learned without it."""
     training, whole = model.training, model.training.problem
     others, observed = _without(whole.rows.response(), row)
-    if (encoded := _encoded_again(model, others, observed, row)) is None:
-        encoded = _on_rows(whole, others, observed), whole.rows.design.take(np.array([row]))
+    encoded = split(training, others, observed, np.array([row]))
     refit = estimate(encoded[0], training.likelihood, training.groups, float(copies_of(observed).sum()))
     return _predictor(refit.mode, encoded[1], whole.rows.response(), row)
-
-
-def _encoded_again(model: Model, others: Integers, observed: Observations, row: int) -> tuple[Problem, Design] | None:
-    """Read a formula's columns from the other rows alone, unless those would not have a place for this one."""
-    training, (frame, length, kept) = model.training, model.training.origin
-    if not isinstance(training.encoder, TermEncoder) or frame is None:
-        return None
-    places = np.arange(length) if kept is None else kept
-    try:
-        predictors = TermPredictors(training.encoder.parsed, frame)
-        layout = predictors.select(places[others], observed.copies)
-        if layout.names != model.layout.names:
-            return None
-        built = predictors.build(free_columns(training.groups, layout.width))
-        assert isinstance(built.encoder, TermEncoder)
-        columns = {name: frame[name][places[[row]]] for name in built.encoder.columns}
-        design = built.encoder.design(built.encoder.variables.read(columns, 1, None))
-    except InputError:
-        return None
-    return Problem(Rows(built.design, observed), built.basis, layout, built.rounding, training.problem.response), design
 
 
 def _without(observed: Observations, row: int) -> tuple[Integers, Observations]:
@@ -94,13 +69,6 @@ def _without(observed: Observations, row: int) -> tuple[Integers, Observations]:
         return others, observed.take(others)
     copies = observed.copies - (everyone == row)
     return everyone, observed._replace(copies=copies, weight=observed.weight * (copies / observed.copies))
-
-
-def _on_rows(problem: Problem, others: Integers, observed: Observations) -> Problem:
-    if not len(others):
-        raise NoEstimateError("No rows are left.")
-    base = problem.base and _on_rows(problem.base, others, observed)
-    return replace(problem, rows=Rows(problem.rows.design.take(others), observed), base=base)
 
 
 def _predictor(mode: Mode, design: Design, observed: Observations, row: int) -> Floats:

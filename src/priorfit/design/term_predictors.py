@@ -1,6 +1,7 @@
 """Training predictors that come from a frame, through a formula."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ from priorfit.design.formula import Parsed
 from priorfit.design.layout import Basis, Layout
 from priorfit.design.pieces import lay_out
 from priorfit.design.predictors import Built, Predictors, Rounding, may_be_constant
-from priorfit.design.variables import Variables
+from priorfit.design.variables import Coding, Variables
 from priorfit.errors import InputError, listing
 
 
 class TermPredictors(Predictors):
-    def __init__(self, parsed: Parsed, frame: Frame) -> None:
+    def __init__(self, parsed: Parsed, frame: Frame, codings: Mapping[str, Coding] | None = None) -> None:
+        """`codings` fixes the factors' levels, which otherwise come from the rows."""
+        self._codings = codings or {}
+
         def read(name: str) -> tuple[Column, Mask | None]:
             column = frame.labels(name) if name in parsed.labels else frame[name]
             return column, missing_rows(column, name)
@@ -38,6 +42,7 @@ class TermPredictors(Predictors):
         if kept is not None:
             self._columns = {name: column[kept] for name, column in self._columns.items()}
         self._copies, self._variables = copies, Variables(self._parsed.factors)
+        self._variables.codings |= self._codings
         self._values = self._variables.read(self._columns, self.length if kept is None else len(kept), kept)
         layout, pieces = lay_out(self._parsed.scoped(frozenset(self._variables.spanning)), self._variables)
         if len(layout.positions) < layout.width:

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import as_factor, require, require_length
 from priorfit.data.threads import slices
 from priorfit.design.accumulator import LARGEST_SQUARE
 from priorfit.design.bend import Bend
@@ -98,7 +97,7 @@ def robust_standard_errors(model: Model, kind: str, cluster: Any) -> Floats:
     else:
         if power:
             raise InputError(f'With cluster=, kind must be "HC0" or "HC1", not "{kind}".')
-        codes, count = _cluster_codes(model, cluster)
+        codes, count = model.training.origin.label_codes(cluster, "cluster")
         correction *= count / (count - 1) * (model.n - 1) / model.n
 
         def on_run(chunks: Iterable[Chunk]) -> Any:
@@ -123,23 +122,3 @@ def _totals(chunk: Chunk, codes: Integers, count: int, copies: Floats, slopes: F
     )
     members = sparse.csr_array((amounts, (codes, np.arange(len(codes)))), shape=(count, len(codes)))
     return members @ (matrix if count <= len(codes) else sparse.csr_array(matrix))
-
-
-def _cluster_codes(model: Model, cluster: Any) -> tuple[Integers, int]:
-    frame, length, kept = model.training.origin
-    name = cluster if isinstance(cluster, str) else "cluster"
-    if isinstance(cluster, str):
-        if frame is None:
-            raise InputError(
-                f"cluster names the column {cluster!r}, but the data is an array. Give the values instead."
-            )
-        cluster = frame.text(cluster)
-    factor = as_factor(cluster, name)
-    if kept is None or len(factor) != len(kept):
-        require_length(factor, name, length, "the data")
-        factor = factor if kept is None else factor[kept]
-    require(factor.codes >= 0, name, factor, "have no missing value", rows=kept)
-    factor = factor.without_unused_levels()
-    if len(factor.levels) < 2:
-        raise InputError(f"{name} must have at least two clusters.")
-    return factor.codes, len(factor.levels)

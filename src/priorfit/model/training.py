@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Integers, is_sparse
-from priorfit.data.columns import Column, Factor, as_column, as_factor, missing_rows, require
+from priorfit.data.columns import Column, Factor, as_column, as_factor, missing_rows, require, require_length
 from priorfit.data.frames import Frame, as_frame, is_frame, refuse_misaligned
 from priorfit.data.selection import missing_note, rows_kept
 from priorfit.design.encoders import Encoder
@@ -42,6 +42,26 @@ class Origin(NamedTuple):
     frame: Frame | None
     length: int
     kept: Integers | None
+
+    def label_codes(self, labels: Any, role: str) -> tuple[Integers, int]:
+        """Number the fitted rows' labels, given as a column's name or as values, and count the distinct ones."""
+        frame, length, kept = self
+        name = labels if isinstance(labels, str) else role
+        if isinstance(labels, str):
+            if frame is None:
+                raise InputError(
+                    f"{role} names the column {name!r}, but the data is an array. Give the values instead."
+                )
+            labels = frame.text(name)
+        factor = as_factor(labels, name)
+        if kept is None or len(factor) != len(kept):
+            require_length(factor, name, length, "the data")
+            factor = factor if kept is None else factor[kept]
+        require(factor.codes >= 0, name, factor, "have no missing value", rows=kept)
+        factor = factor.without_unused_levels()
+        if len(factor.levels) < 2:
+            raise InputError(f"{name} must have at least two {role.removesuffix('s')}s.")
+        return factor.codes, len(factor.levels)
 
 
 class Training(NamedTuple):

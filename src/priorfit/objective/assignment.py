@@ -34,6 +34,11 @@ class Group:
     def is_learned_by_evidence(self) -> bool:
         return _evidence_request(self.prior) is not None
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the scale is to be learned from held-out loss."""
+        return self.request is not None and not self.is_learned_by_evidence
+
 
 def _evidence_request(prior: Any) -> Learn | None:
     is_normal = isinstance(prior, Normal) and not prior.is_truncated

@@ -18,7 +18,7 @@ def free_columns(groups: Sequence[Group], width: int) -> Mask:
     for group in groups:
         prior: Any = group.prior
         adapts = (request := group.request) and request.standardize and prior.loc == 0 and not prior.is_truncated
-        free[group.positions] = bool(adapts) or isinstance(prior, str | Jeffreys)
+        free[group.positions] = bool(adapts or group.adapted) or isinstance(prior, str | Jeffreys)
     return free
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from priorfit.arrays import Floats
 from priorfit.data.threads import own_cores
-from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
+from priorfit.errors import ConvergenceError, NoEstimateError, listing
 from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.assignment import Group
 from priorfit.objective.scales import LearnedScale, groups_in_force, scales_to_learn
@@ -36,8 +36,6 @@ class Adapted(NamedTuple):
 def learn(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], n: float, units: Units) -> Adapted:
     """Fit under priors of which some ask for a learned scale."""
     scales = scales_to_learn(groups, problem.layout, problem.basis, units)
-    if not all(scale.group.is_learned_by_evidence for scale in scales):
-        raise InputError('Only a Normal prior\'s scale can be learned so far, and only by="evidence".')
     if likelihood.dispersion is None:
         _refuse_a_level_for_each_row(problem, scales, units, n)
     # Waking BLAS's threads costs more than a small matrix does, and this takes many.

@@ -35,6 +35,11 @@ class Ray:
         corners = self.unit.corners
         return 1 if corners is not None and corners.rate[self.moving].any() else 2
 
+    @property
+    def tightest(self) -> float:
+        """A scale that holds every moving coefficient at its centre."""
+        return 1e-150 if self.power == 1 else 1e-50
+
     def at(self, scale: float, dispersion: float = 1.0) -> Penalty:
         tightness, corners = self.unit.tightness, self.unit.corners
         strength = np.where(self.moving, scale**-self.power, 1.0)
@@ -87,7 +92,7 @@ def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -
     An unknown dispersion is held at one value. If it followed the fit, the path would jump over the scales at which
     the strong effects enter.
     """
-    tight = 1e-150 if ray.power == 1 else 1e-50
+    tight = ray.tightest
     if likelihood.has_theta:
         held = next(fits_along(problem, likelihood, ray, np.array([tight]), n))
     elif likelihood.dispersion is None:
@@ -96,8 +101,7 @@ def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -
         held = Dispersed(
             find_mode(problem, likelihood.family, ray.at(tight), likelihood.dispersion), likelihood.dispersion
         )
-    grid = _kinked_grid(held.mode, ray) if ray.power == 1 else _normal_grid(problem, held.mode, ray)
-    scales, dispersion = grid * held.dispersion ** (1 / ray.power), held.dispersion
+    scales, dispersion = default_scales(problem, held.mode, ray, held.dispersion), held.dispersion
     if likelihood.has_theta:
         return scales, [Point.of(fit) for fit in fits_along(problem, likelihood, ray, scales, n)]
     penalties = [ray.at(scale, dispersion) for scale in scales]
@@ -113,7 +117,15 @@ def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -
             pearson = mode.deviance if mode.loss.family.is_quadratic else mode.loss.pearson(mode.coef)
             if 0 < pearson / left**2 < best:  # generalised cross-validation
                 best, dispersion = pearson / left**2, pearson / left
-    return grid * dispersion ** (1 / ray.power), [point._replace(dispersion=dispersion) for point in points]
+    return scales * (dispersion / held.dispersion) ** (1 / ray.power), [
+        point._replace(dispersion=dispersion) for point in points
+    ]
+
+
+def default_scales(problem: Problem, held: Mode, ray: Ray, dispersion: float) -> Floats:
+    """Return the default grid, given the mode at the tightest scale."""
+    grid = _kinked_grid(held, ray) if ray.power == 1 else _normal_grid(problem, held, ray)
+    return np.asarray(grid * dispersion ** (1 / ray.power))
 
 
 def _kinked_grid(held: Mode, ray: Ray) -> Floats:

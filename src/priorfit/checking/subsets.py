@@ -1,0 +1,64 @@
+"""A model's problem on some of its rows, and the design of the others as that fit would see them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Integers
+from priorfit.data.observations import Observations
+from priorfit.design.design import Design
+from priorfit.design.encoders import TermEncoder
+from priorfit.design.rows import Rows
+from priorfit.design.stacked import StackedDesign
+from priorfit.design.term_predictors import TermPredictors
+from priorfit.errors import InputError, NoEstimateError
+from priorfit.model.training import Training
+from priorfit.objective.resolution import free_columns
+from priorfit.solver.problem import Problem
+
+
+def on_rows(problem: Problem, rows: Integers, observed: Observations) -> Problem:
+    if not len(rows):
+        raise NoEstimateError("No rows are left.")
+    design = problem.rows.design.take(rows)
+    base = problem.base and replace(problem.base, rows=Rows(design.base, observed))  # type: ignore[attr-defined]
+    return replace(problem, rows=Rows(design, observed), base=base)
+
+
+def split(training: Training, rows: Integers, observed: Observations, held_out: Integers) -> tuple[Problem, Design]:
+    """Learn every transform and centre from `rows` alone. Factors keep all their levels."""
+    whole = training.problem
+    try:
+        again = _encoded_again(training, rows, observed, held_out)
+    except InputError:  # as when a held-out row lies beyond a spline's knots
+        again = None
+    return again or (on_rows(whole, rows, observed), whole.rows.design.take(held_out))
+
+
+def _encoded_again(
+    training: Training, rows: Integers, observed: Observations, held_out: Integers
+) -> tuple[Problem, Design] | None:
+    whole, (frame, length, kept) = training.problem, training.origin
+    encoder, base = getattr(training.encoder, "base", training.encoder), whole.base or whole
+    if not isinstance(encoder, TermEncoder) or frame is None or not len(rows):
+        return None
+    places = np.arange(length) if kept is None else kept
+    predictors = TermPredictors(encoder.parsed, frame, encoder.variables.codings)
+    layout = predictors.select(places[rows], observed.copies)
+    if layout.names != base.layout.names:
+        return None
+    free = whole.basis.in_working_order(free_columns(training.groups, whole.basis.width))
+    if whole.base:
+        free = np.bincount(whole.base_columns(np.arange(len(free))), ~free) == 0
+    built = predictors.build(base.basis.in_reported_order(free))
+    assert isinstance(built.encoder, TermEncoder)
+    columns = {name: frame.labels(name) if name in encoder.parsed.labels else frame[name] for name in encoder.columns}
+    values = built.encoder.variables.read({k: v[places[held_out]] for k, v in columns.items()}, len(held_out), None)
+    problem = Problem(Rows(built.design, observed), built.basis, layout, built.rounding, whole.response)
+    if not whole.base:
+        return problem, built.encoder.design(values)
+    basis: Any = whole.basis
+    stacked = Rows(StackedDesign(built.design, basis.stack), observed)
+    problem = replace(whole, rows=stacked, basis=replace(basis, base=built.basis), base=problem)
+    return problem, StackedDesign(built.encoder.design(values), basis.stack)
