@@ -95,7 +95,8 @@ def main():
     print("Default and Wald's at n = 20, then at n = 200; then the same four with no prior.")
     for case in CASES:
         if not arguments.names or case.split(",")[0] in arguments.names:
-            settings = [(n, arguments.runs, has_prior) for has_prior in (True, False) for n in (20, 200)]
+            runs = arguments.runs // (4 if len(CASES[case][0]) > 2 else 1)  # three parameters take far longer
+            settings = [(n, runs, has_prior) for has_prior in (True, False) for n in (20, 200)]
             row(case, [shares for setting in settings for shares in coverage(case, *setting)])
     if not arguments.names or "pooled" in arguments.names:
         print("Pooled: default and plug-in for 5, 20 and 200 groups.")

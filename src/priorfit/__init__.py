@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from priorfit.data.files import read
     from priorfit.fitting import fit
     from priorfit.regression import glm, path
-    from priorfit.results.distribution import DistributionFit, GroupedFit
+    from priorfit.results.distribution import DistributionFit
+    from priorfit.results.distribution_groups import GroupedFit
     from priorfit.results.regression import RegressionFit
 
 __version__ = "0.1.0"
@@ -69,7 +70,7 @@ __all__ = [
 # These need SciPy, which alone would use up the time allowed for `import priorfit`.
 _LAZY = {
     "DistributionFit": "priorfit.results.distribution",
-    "GroupedFit": "priorfit.results.distribution",
+    "GroupedFit": "priorfit.results.distribution_groups",
     "RegressionFit": "priorfit.results.regression",
     "compare": "priorfit.comparison",
     "fit": "priorfit.fitting",

@@ -13,7 +13,8 @@ from priorfit.distributions.pooling.learning import asks_to_learn, solve_pooled
 from priorfit.distributions.reading import ONE_SAMPLE, read_levels, read_outcomes, read_plain, read_rows
 from priorfit.distributions.search.region import Mode
 from priorfit.errors import InputError
-from priorfit.results.distribution import DistributionFit, GroupedFit
+from priorfit.results.distribution import DistributionFit
+from priorfit.results.distribution_groups import GroupedFit
 
 _NO_NOTES: tuple[str, ...] = ()
 _PLAIN_MODELS = {name: Model(family) for name, family in FAMILIES.items() if name not in ("categorical", "bernoulli")}

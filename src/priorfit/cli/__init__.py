@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -29,6 +30,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. An error is one line on standard error."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a label from the data may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(arguments, prog_name="priorfit", standalone_mode=False) or 0
     except (InputError, NoEstimateError, ConvergenceError, OSError) as error:

@@ -57,11 +57,9 @@ def solve_pooled(model: Model, sample: Sample, likelihood: Likelihood) -> Estima
 
 
 def _population(statistics: Any, known: Mapping[str, float]) -> Population:
-    sizes = (
-        statistics[0] + statistics[1]
-        if isinstance(statistics, Outcomes)
-        else statistics[isinstance(statistics, Events)]
-    )
+    sizes = statistics.exposure if isinstance(statistics, Events) else statistics[0]
+    if isinstance(statistics, Outcomes):
+        sizes = statistics.successes + statistics.failures
     if np.count_nonzero(sizes) < 2:
         raise InputError("prior='learn' needs at least two groups with data. For one, state a prior.")
     if isinstance(statistics, Outcomes):

@@ -98,10 +98,9 @@ def surprises(uncertainty: Uncertainty) -> Floats:
     for name, prior in model.priors.items():
         if not isinstance(prior, priors.Flat):
             whole: Any = (prior.laplace if isinstance(prior, priors.ElasticNet) else prior).untruncated()
-            below, at, above = map(
-                whole.cdf, (model.bounds(name)[0], medians[i := model.names.index(name)], prior.upper)
-            )
-            scores[i] = special.ndtri((at - below) / (above - below))
+            index = model.names.index(name)
+            below, at, above = map(whole.cdf, (model.bounds(name)[0], medians[index], model.bounds(name)[1]))
+            scores[index] = special.ndtri((at - below) / (above - below))
     joint, indexes = model.joint, model.joint_indexes
     if isinstance(joint, priors.Dirichlet):
         alpha, shares = np.array(joint.alpha)[:, None], medians[indexes] / (1 - sum(model.known.values()))
