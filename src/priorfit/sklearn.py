@@ -1,0 +1,181 @@
+"""scikit-learn estimators over `glm`. They need the extra `priorfit[sklearn]`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from priorfit.arrays import Array, Floats
+from priorfit.data.columns import Factor, missing_rows, require
+from priorfit.data.frames import as_frame, is_frame
+from priorfit.errors import InputError
+from priorfit.regression import glm
+from priorfit.results.regression import RegressionFit
+
+_RESPONSE = "(response)"
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    prior: Any
+    link: str | None
+    terms: str | None
+    fit_intercept: bool
+    result_: RegressionFit
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.terms is None
+        return tags
+
+    def predict_interval(self, X: Any, level: float = 0.95, of: str = "mean") -> Any:
+        """Return a frame with `lower` and `upper` for each row, as `RegressionFit.predict_interval` does."""
+        columns = self._columns(X, is_new=True)
+        return self.result_.predict_interval(columns, level, of)
+
+    def _columns(self, X: Any, is_new: bool) -> Any:
+        """Check X as scikit-learn does. A frame keeps its names and its text, and has no rows dropped."""
+        if is_new:
+            check_is_fitted(self)
+        if not is_frame(X):
+            least = 1 if is_new else 2
+            return validate_data(self, X, reset=not is_new, accept_sparse="csr", ensure_min_samples=least)
+        validate_data(self, X, reset=not is_new, skip_check_array=True)
+        frame = as_frame(X)
+        names = getattr(self, "feature_names_in_", [f"x{position}" for position in range(len(frame.names))])
+        columns = {name: frame[own] for name, own in zip(names, frame.header, strict=True)}
+        for name, column in columns.items():
+            if (missing := missing_rows(column, name)) is not None:
+                require(~missing, name, column, "have no missing value (NaN)", hint="Impute it in an earlier step.")
+        return columns
+
+    def _fit(self, columns: Any, y: Any, family: str, weights: Any, **options: Any) -> None:
+        options |= {"link": self.link, "prior": self.prior, "weights": weights}
+        if self.terms is None:
+            self.result_ = glm(columns, y, family, intercept=self.fit_intercept, **options)
+        elif isinstance(columns, Mapping):
+            formula = f"`{_RESPONSE}` ~ {self.terms}{'' if self.fit_intercept else ' - 1'}"
+            self.result_ = glm(formula, {**columns, _RESPONSE: y}, family, **options)
+        else:
+            raise InputError("terms names columns, so X must be a frame.")
+
+    def _split(self, params: Floats) -> tuple[Floats, Floats]:
+        """Return the slopes and the intercepts of each row of coefficients."""
+        names = self.result_.params.index
+        has_intercept = names[0] == "Intercept" or names[0].endswith(":Intercept")
+        return params[..., int(has_intercept) :], params[..., 0] * has_intercept
+
+
+class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A regression whose prior is learned by default.
+
+    Parameters
+    ----------
+    prior, family, link, known
+        As in `glm`.
+    terms
+        The right side of a formula, such as `"smooth(age) + pool(region)"`. The default is each column as it is.
+
+    Attributes
+    ----------
+    result_
+        The whole `RegressionFit`.
+    coef_, intercept_
+        A text column has a coefficient for each level but the first: `result_.params` names them.
+    """
+
+    def __init__(
+        self,
+        prior: Any = "learn",
+        *,
+        family: str = "gaussian",
+        link: str | None = None,
+        known: Mapping[str, float] | None = None,
+        terms: str | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.prior, self.family, self.link, self.known = prior, family, link, known
+        self.terms, self.fit_intercept = terms, fit_intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family != "gaussian"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` counts copies of a row."""
+        columns = self._columns(X, is_new=False)
+        if self.family in ("multinomial", "ordinal"):
+            raise InputError(f"For the {self.family} family, use Classifier.")
+        self._fit(columns, _target(X, y, "numeric"), self.family, _weights(sample_weight), known=self.known)
+        self.coef_, intercept = self._split(self.result_.params.to_numpy())
+        self.intercept_ = float(intercept)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        columns = self._columns(X, is_new=True)
+        return self.result_.predict(columns)
+
+
+class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """A logistic regression, multinomial for more than two classes, whose prior is learned by default.
+
+    Its parameters and attributes are `Regressor`'s. With more than two classes, `coef_` has a row for each, and the
+    rows add up to zero.
+    """
+
+    def __init__(
+        self, prior: Any = "learn", *, link: str | None = None, terms: str | None = None, fit_intercept: bool = True
+    ) -> None:
+        self.prior, self.link, self.terms, self.fit_intercept = prior, link, terms, fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` counts copies of a row. A class with no weight is left out of `classes_`."""
+        columns, labels = self._columns(X, is_new=False), _target(X, y, None)
+        check_classification_targets(labels)
+        classes, codes = np.unique(labels, return_inverse=True)
+        weights = _weights(sample_weight)
+        self.classes_ = classes[np.unique(codes[weights != 0])] if np.shape(weights) == codes.shape else classes
+        if len(self.classes_) < 2:
+            raise InputError(f"y must have at least two classes, but it has only one class: {self.classes_[0]!r}.")
+        response = Factor(
+            np.searchsorted(self.classes_, labels).clip(max=len(self.classes_) - 1), tuple(map(str, self.classes_))
+        )
+        self._fit(columns, response, "bernoulli" if len(self.classes_) == 2 else "multinomial", weights)
+        params = self.result_.params.to_numpy().reshape(len(self.classes_) - 1, -1)
+        if len(params) > 1:
+            params = np.pad(params, ((1, 0), (0, 0)))
+            params -= params.mean(axis=0)
+        self.coef_, self.intercept_ = self._split(params)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        columns = self._columns(X, is_new=True)
+        chances = self.result_.predict(columns)
+        return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
+
+    def predict(self, X: Any) -> Array:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+def _weights(given: Any) -> Any:
+    weights = (
+        given
+        if given is None or np.isscalar(given)
+        else check_array(given, ensure_2d=False, input_name="sample_weight")
+    )
+    if weights is not None and not np.any(weights):
+        raise InputError("sample_weight must not be all zero.")
+    return weights
+
+
+def _target(X: Any, y: Any, dtype: str | None) -> Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    target = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+    check_consistent_length(X, target)
+    return np.asarray(target)

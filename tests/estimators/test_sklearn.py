@@ -1,0 +1,80 @@
+"""The scikit-learn estimators."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from priors.test_classes import choices
+from regression.builders import sample
+from scipy import sparse, special
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import priorfit as pf
+from priorfit.sklearn import Classifier, Regressor
+
+NUMBERS = ["x", "z", "u"]
+
+
+@parametrize_with_checks([Regressor(), Classifier()])
+def test_scikit_learn_s_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_normal_prior_is_ridge(intercept):
+    data = sample()
+    ours = Regressor(pf.Normal(0, 0.1), known={"sigma": 1}, fit_intercept=intercept)
+    peer = Ridge(100, fit_intercept=intercept).fit(data[NUMBERS], data.y, data.k)
+    for x in (data[NUMBERS], data[NUMBERS].to_numpy(), sparse.coo_array(data[NUMBERS].to_numpy())):
+        ours.fit(x, data.y, data.k)
+        assert_allclose([ours.intercept_, *ours.coef_], [peer.intercept_, *peer.coef_])
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_normal_prior_is_logistic_regression(classes):
+    data = choices()
+    y = data.y if classes == 4 else np.where(data.y == "car", 10, 9)
+    ours = Classifier(pf.Normal(0, 0.5)).fit(data[NUMBERS], y)
+    peer = LogisticRegression(C=0.25, solver="newton-cg", tol=1e-10).fit(data[NUMBERS], y)
+    assert ours.classes_.tolist() == peer.classes_.tolist()
+    assert_allclose(ours.coef_, peer.coef_, atol=1e-6)
+    assert_allclose(ours.intercept_, peer.intercept_, atol=1e-6)
+    assert_allclose(ours.predict_proba(data[NUMBERS]), peer.predict_proba(data[NUMBERS]), atol=1e-6)
+
+
+def test_text_columns_and_the_whole_fit():
+    data = sample("bernoulli")
+    x = data[["x", "g", "flag"]]
+    fit = pf.glm("y ~ x + g + flag", data, "bernoulli", prior="learn")
+    for frame in (x, pl.from_pandas(x)):
+        model = Classifier().fit(frame, data.y)
+        assert_allclose(model.result_.params, fit.params)
+        assert_allclose(model.predict_interval(frame), fit.predict_interval(data))
+    assert_allclose(special.expit(model.intercept_), model.predict_proba(x[:1].assign(x=0, g="a", flag=False))[:, 1])
+
+
+def test_a_pipeline_a_grid_search_and_worker_processes():
+    data = sample()
+    pipeline = make_pipeline(StandardScaler(), Regressor())
+    grid = {"regressor__prior": [pf.Laplace(0, 1e-6), "learn"]}
+    search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise").fit(data[NUMBERS], data.y)
+    assert search.best_params_ == {"regressor__prior": "learn"}
+    assert clone(Regressor({"x": pf.Normal(0, 1)})).prior == {"x": pf.Normal(0, 1)}
+
+
+def test_pooled_terms_score_levels_that_a_fold_has_not_seen():
+    data = sample().assign(site=lambda d: (d.index // 10).astype(str))
+    scores = cross_val_score(Regressor(terms="x + z + pool(site)"), data.drop(columns="y"), data.y, error_score="raise")
+    assert scores.min() > 0.5
+
+
+def test_a_missing_value_is_refused_by_column_and_row():
+    data = sample()
+    data.loc[5, "g"] = None
+    with pytest.raises(ValueError, match=r"g must have no missing value.*row 5"):
+        Regressor().fit(data[["x", "g"]], data.y)
