@@ -1,5 +1,6 @@
 """Verdicts on data whose truth is known."""
 
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -41,6 +42,30 @@ def test_the_advice_cures_the_fault():
     assert "Try smooth(z)." in pf.glm("y ~ x + z + g", data).diagnose().reason
     assert "Add x:g" in pf.glm("y ~ x + smooth(z) + g", data).diagnose().reason
     assert pf.glm("y ~ x * g + smooth(z)", data).diagnose().verdict == "good"
+
+
+@pytest.mark.parametrize("terms", ["bs(x, df=3)", "poly(x, 3)", "x + I(x**2)", "x:g"])
+def test_a_variable_is_curved_whatever_terms_it_enters(terms):
+    data = sample().assign(y=lambda d: d.y + np.sin(8 * d.x), x=lambda d: d.x + 1e4)
+    assert "Try smooth(x)." in pf.glm(f"y ~ {terms}", data).diagnose().reason
+
+
+def test_wide_data_and_unequal_variances_invent_no_terms():
+    rng, verdicts = np.random.default_rng(0), Counter()
+    for _ in range(10):
+        x = rng.standard_normal((50, 100))
+        verdicts[
+            pf.glm(x, x @ rng.normal(0, 0.2, 100) + rng.standard_normal(50), prior="learn").diagnose().verdict
+        ] += 1
+        x = rng.standard_normal((300, 3))
+        verdicts[pf.glm(x, rng.normal(x.sum(axis=1), np.exp(0.6 * x[:, 0]))).diagnose().verdict] += 1
+    assert verdicts["good"] >= 18, verdicts
+
+
+def test_a_diagnosed_fit_pickles():
+    fit = pf.glm("y ~ x + g", sample("poisson", rows=50), "poisson", prior="weak")
+    curve = fit.diagnose().curve
+    assert_allclose(pickle.loads(pickle.dumps(fit)).diagnose().curve["loo_risk"], curve["loo_risk"])
 
 
 def test_a_richer_gaussian_model_is_scored_as_if_it_were_fitted():

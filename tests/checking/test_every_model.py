@@ -82,6 +82,14 @@ def test_verdicts_on_classes(family):
     assert pf.glm(*problem(family, 150, 30, strength=0.3), family).diagnose().verdict == "overfit"
 
 
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_an_outlier_does_not_set_the_scale_for_classes(family):
+    x, y = problem(family, 40, 3)
+    x[5, 0] = 60
+    row = pf.glm(x, y, family, prior="weak").loo().pointwise.loc[5]
+    assert row["prediction"] == pytest.approx(refitted(x, y, family, [5], prior="weak")[0], rel=1e-5)
+
+
 def test_an_ordinal_model_is_compared_with_a_multinomial_one():
     x, y = problem("multinomial", 600, 3)
     assert (

@@ -32,7 +32,7 @@ class Features:
         working = problem.basis.in_reported_order(np.arange(width))
         spans, loose = _spans(model, trial, coef, working)
         self.terms, parts = [], []
-        if len(spans) + len(loose) > 1 and model.n >= 10 * trial.mode.edf and not self._is_stacked:
+        if len(spans) + len(loose) > 1 and model.n >= 10 * len(trial.mode.free) and not self._is_stacked:
             self.terms, parts = [Term(LINEAR_PREDICTOR, [0], True)], [(np.arange(width), coef)]
         for name, span in spans.items():
             own: Integers = working[span]

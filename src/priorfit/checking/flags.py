@@ -11,8 +11,8 @@ from priorfit.model.model import Model
 from priorfit.solver.dispersion import null_dispersion
 
 _REMEDIES = {
-    "poisson": 'Try the "negative_binomial" or "quasipoisson" family.',
-    "binomial": 'Try the "quasibinomial" family.',
+    "poisson": 'try the "negative_binomial" or "quasipoisson" family.',
+    "binomial": 'try the "quasibinomial" family.',
 }
 
 
@@ -35,10 +35,10 @@ def overdispersion(model: Model, trial: Trial) -> float | None:
 
 
 def overdispersion_note(model: Model, ratio: float) -> str:
-    remedy = "Leave it to be estimated." if model.known else _REMEDIES.get(model.family.name, _REMEDIES["binomial"])
+    remedy = "leave it to be estimated." if model.known else _REMEDIES.get(model.family.name, _REMEDIES["binomial"])
     return (
         f"Overdispersion: the variance is {ratio:.3g} times what the model assumes, so its intervals are too narrow. "
-        f"{remedy}"
+        f"A missing term or too tight a prior can cause that. Otherwise, {remedy}"
     )
 
 

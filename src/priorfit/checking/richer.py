@@ -35,23 +35,31 @@ class _Extension(NamedTuple):
 
 def richer_models(model: Model, trial: Trial, noise: float | None) -> list[Richer]:
     """Try the likeliest additions. `noise` is the dispersion, or None if each model is to estimate its own."""
-    features, left = Features(model, trial), model.n - trial.mode.edf
-    if not features.count:
+    features, left = Features(model, trial), model.n - trial.edf
+    # Shrinkage spreads what is left over all the rows, where least squares would leave only a few directions.
+    is_shrunk = trial.edf < 0.9 * len(trial.mode.free)
+    spare = max(left, model.n / 3) if is_shrunk else left
+    if not features.count or spare < 4:
         return []
     screen = Screen(features, trial)
-    additions, curves, pairs = screen.shortlist(max(left / 3, 2))
+    additions, curves, pairs = screen.shortlist(max(spare / 3, 2))
     if not additions:
         return []
     extended, found = _Extended(trial, screen, additions), []
     total = trial.copies[extended.is_usable] @ trial.steps.deviance[extended.is_usable]
     pearson = 0.0 if noise else trial.mode.loss.pearson(trial.mode.coef)
     for addition, step, sums in zip(additions, extended.steps, trial.stepper.rows.sum(extended.gains), strict=True):
-        (gain, squares), score = sums[np.argmax(sums[:, 0])], step.amounts @ step.amounts
+        (gain, squares, scatter, information), score = sums[np.argmax(sums[:, 0])], step.amounts @ step.amounts
+        # Where the addition acts, the rows may be noisier than elsewhere. Their held-out errors tell.
+        local = np.nan_to_num(scatter / information) * (left - step.edf * (not is_shrunk)) / model.n
         if noise:
-            chance = special.chdtrc(step.edf, score / noise)
+            chance = special.chdtrc(step.edf, score / max(noise, local))
         else:
-            rest = max(pearson - score, 1e-3 * pearson) if model.family.is_quadratic else pearson
-            chance = special.fdtrc(step.edf, left - step.edf, score / step.edf / (rest / (left - step.edf)))
+            is_least_squares = model.family.is_quadratic and not is_shrunk
+            usual = (pearson - score) / (left - step.edf) if is_least_squares else pearson / left
+            chance = special.fdtrc(
+                step.edf, spare - step.edf, score / step.edf / max(usual, local, 1e-6 * pearson / left)
+            )
         error = np.sqrt(max(squares - gain**2 / model.n, 0) * model.n / (model.n - 1))
         rivals = (curves if addition.degree else pairs) * (1 + bool(curves and pairs))
         found.append(Richer(addition, gain / total, error / total, chance * rivals))
@@ -88,7 +96,7 @@ class _Extended:
         return np.vstack([cross, flat.T @ bent.reshape(flat.shape), slope.ravel() @ flat])
 
     def gains(self, chunk: Chunk) -> Floats:
-        """Return the sum of the rows' gains and of their squares, for each addition and length of step."""
+        """Add up the rows' gains, their squares, and the scatter and the information along each addition's step."""
         trial, rows, family, columns = self._trial, chunk.positions, self._trial.stepper.family, self._columns(chunk)
         eta, slope, bend = of_one_copy(trial.stepper.terms(chunk), chunk.observed)
         residual = (columns - chunk.x.times(self._explained).reshape(columns.shape)).reshape(eta.size, -1)
@@ -97,12 +105,18 @@ class _Extended:
             whitened = (root @ residual[:, span].T).reshape(-1, *eta.shape)
             shift = np.tensordot(amounts, whitened, 1)
             variance = trial.steps.variance[rows] + np.einsum("wij,wik->ijk", whitened, whitened)
-            change = eta + shift + step_without(variance, slope + times(bend, shift), bend)[0] - start
+            pull = times(bend, shift)
+            move, slack = step_without(variance, slope + pull, bend)
+            change, scatter = eta + shift + move - start, np.einsum("ij,ij->i", shift, slope + pull) / slack
+            along = [
+                copies @ np.where(self.is_usable[rows], scatter**2, 0),
+                copies @ np.einsum("ij,ij->i", shift, pull),
+            ]
             for length in _LENGTHS[: 1 if family.is_quadratic else None]:
                 deviance = unit_deviance(family, chunk.observed, start + length * change)
                 gain = np.where(self.is_usable[rows], trial.steps.deviance[rows] - deviance, 0)
-                sums.append([copies @ gain, copies @ gain**2])
-        return np.reshape(sums, (len(self.steps), -1, 2))
+                sums.append([copies @ gain, copies @ gain**2, *along])
+        return np.reshape(sums, (len(self.steps), -1, 4))
 
 
 def _extension(span: slice, information: Floats, ridge: Floats, pull: Floats) -> _Extension:

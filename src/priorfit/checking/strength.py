@@ -89,7 +89,7 @@ class Sweep:
         held_back = 0.0
         while abs(np.log10(strength)) < _MOST_DECADES and (tried := self._at(prior, strength, near)):
             yield tried
-            edf, change = tried.point.edf, abs(tried.point.edf - near.mode.edf)
+            edf, change = tried.point.edf, abs(tried.point.edf - near.edf)
             is_still = change < 0.01 + hurry * 0.005 * edf and (near is not self._base or hurry)
             near = tried.trial
             if ratio > 1 and is_still and edf < near.penalty.flat_columns().sum() + 0.5:
@@ -106,4 +106,4 @@ class Sweep:
         except (ConvergenceError, NoEstimateError):
             return None
         deviance = np.where(trial.is_alone, self._base.held.deviance, trial.steps.deviance)
-        return Tried(Point(prior, strength, trial.mode.edf, trial.train_risk, trial.mean(deviance)), trial, deviance)
+        return Tried(Point(prior, strength, trial.edf, trial.train_risk, trial.mean(deviance)), trial, deviance)

@@ -85,6 +85,11 @@ class Trial:
         return self.mode.deviance / float(self.copies.sum())
 
     @property
+    def edf(self) -> float:
+        """The sum of the leverages, which costs nothing once the steps are known."""
+        return float(self.steps.leverage @ np.maximum(self.copies, 1))
+
+    @property
     def is_exact(self) -> bool:
         """Whether the objective is quadratic."""
         return self.mode.loss.family.is_quadratic and self.penalty.corners is None and self.penalty.tails is None

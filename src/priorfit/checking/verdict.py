@@ -58,9 +58,10 @@ def judge(model: Model, trial: Trial, loo_risk: float, excess: float | None) -> 
         return Verdict(GOOD, "The model predicts every held-out row exactly. Is the response among the predictors?", [])
     noise = None if excess or model.training.likelihood.dispersion is None else model.dispersion
     sweep, bar = Sweep(trial), (1 - _LEAST_GAIN_BY_PRIOR) * risk
-    rivals = _best_prior(trial, sweep.stronger(bar), noise) + _best_prior(trial, sweep.weaker(bar), noise)
-    if model.n - model.edf >= 4:
-        rivals += [_by_term(model, richer) for richer in richer_models(model, trial, noise)]
+    rivals = _best_prior(trial, sweep.stronger(bar), noise)
+    if not any(rival.finding == CLEAR for rival in rivals):
+        rivals += _best_prior(trial, sweep.weaker(bar), noise)
+    rivals += [_by_term(model, richer) for richer in richer_models(model, trial, noise)]
     rivals.sort(key=_rank)
     best = rivals[0] if rivals else None
     if best and best.finding == CLEAR:
@@ -118,8 +119,8 @@ def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) ->
     gain, error = 1 - other / total, error_of_total(ours - theirs, base.copies) / total
     # The gain in log-likelihood: a unit or two is what tuning the strength to these rows would yield by chance.
     units = (total - other) / (2 * noise) if noise else base.copies.sum() / 2 * np.log(total / other)
-    is_clear = units > 2 and (gain > 0.5 or gain > 2 * error)
-    finding = CLEAR if is_clear else LIKELY if units > 2 and gain > max(1.5 * error, 0.15) else UNCLEAR
+    is_clear = units > 3 and (gain > 0.5 or gain > 2 * error)
+    finding = CLEAR if is_clear else LIKELY if units > 3 and gain > max(1.5 * error, 0.15) else UNCLEAR
     if point.prior == ADDED:
         fault, name, advice = (
             OVERFIT,
