@@ -13,7 +13,7 @@ from priorfit.errors import NoEstimateError
 from priorfit.model.model import Model
 
 _HIGH_LEVERAGE = 0.5
-_COST_OF_LEARNING = 10  # in refits
+_COST_OF_LEARNING, _COST_OF_VALIDATING = 10, 100  # in refits
 
 
 def leave_one_out(model: Model, trial: Trial) -> Held:
@@ -30,7 +30,8 @@ def leave_one_out(model: Model, trial: Trial) -> Held:
         sway = np.fmax(
             leverage * stands_out, _share_of_spread((trial.problem.base or trial.problem).rows, trial.copies)
         )
-        budget = max(affordable_refits(trial.mode) // _COST_OF_LEARNING, 1)
+        validates = any(group.request and not group.is_learned_by_evidence for group in model.training.groups)
+        budget = max(affordable_refits(trial.mode) // (_COST_OF_VALIDATING if validates else _COST_OF_LEARNING), 1)
         trial.refit(held, ranked(sway, _HIGH_LEVERAGE), partial(refit_from_scratch, model), RELEARNED, budget)
     return held
 

@@ -11,7 +11,7 @@ from priorfit.checking.features import LINEAR_PREDICTOR
 from priorfit.checking.flags import rounding_level
 from priorfit.checking.richer import Richer, richer_models
 from priorfit.checking.scoring import doubt_left
-from priorfit.checking.strength import ADDED, LASSO, Point, Sweep, Tried
+from priorfit.checking.strength import ADDED, LASSO, OWN, Point, Sweep, Tried
 from priorfit.checking.totals import error_of_total
 from priorfit.checking.trial import IN_DOUBT, Trial
 from priorfit.model.model import Model
@@ -58,9 +58,9 @@ def judge(model: Model, trial: Trial, loo_risk: float, excess: float | None) -> 
         return Verdict(GOOD, "The model predicts every held-out row exactly. Is the response among the predictors?", [])
     noise = None if excess or model.training.likelihood.dispersion is None else model.dispersion
     sweep, bar = Sweep(trial), (1 - _LEAST_GAIN_BY_PRIOR) * risk
-    rivals = _best_prior(trial, sweep.stronger(bar), noise)
+    rivals = _best_prior(model, trial, sweep.stronger(bar), noise)
     if not any(rival.finding == CLEAR for rival in rivals):
-        rivals += _best_prior(trial, sweep.weaker(bar), noise)
+        rivals += _best_prior(model, trial, sweep.weaker(bar), noise)
     rivals += [_by_term(model, richer) for richer in richer_models(model, trial, noise)]
     rivals.sort(key=_rank)
     best = rivals[0] if rivals else None
@@ -104,13 +104,17 @@ def _rank(rival: Rival) -> tuple[int, float]:
     return (CLEAR, LIKELY, UNCLEAR).index(rival.finding), -rival.gain if rival.gain > -np.inf else np.inf
 
 
-def _best_prior(base: Trial, candidates: Iterable[Tried], noise: float | None) -> list[Rival]:
+def _best_prior(model: Model, base: Trial, candidates: Iterable[Tried], noise: float | None) -> list[Rival]:
     """Choose by Newton steps alone, and confirm a prior that seems better with the refits that the fit itself had."""
     best = min(candidates, key=lambda tried: _rank(_by_prior(base, tried.point, tried.deviance, noise)), default=None)
     if best is None:
         return []
     rival = _by_prior(base, best.point, best.deviance, noise)
-    return [rival if rival.finding == UNCLEAR else _by_prior(base, best.point, best.trial.held.deviance, noise)]
+    if rival.finding != UNCLEAR:
+        rival = _by_prior(base, best.point, best.trial.held.deviance, noise)
+    if model.learned and best.point.prior == OWN:
+        rival = rival._replace(advice='The scale was learned: state it instead, or learn it with pf.Learn(by="loo").')
+    return [rival]
 
 
 def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) -> Rival:
