@@ -1,6 +1,6 @@
 """How often 95% intervals hold coefficients drawn from the prior: `python benchmarks/coverage_table.py [FAMILY ...]`.
 
-Each cell is the default interval's coverage, then Wald's, over the four slopes of every run that has an estimate.
+Each cell is the default interval's coverage, then Wald's, over the slopes of every run that has an estimate.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import priorfit as pf
 FAMILIES = ("gaussian", "bernoulli", "binomial", "poisson", "negative_binomial", "gamma", "inverse_gaussian", "tweedie")
 FAMILIES += ("multinomial", "ordinal")
 KINDS = ("none", "Jeffreys", "Normal", "Laplace", "elastic net", "Student t", "bounded", "learned")
-SLOPES, TRIALS, CLASSES = 4, 5, 3
+TRIALS, CLASSES = 5, 3
 
 
 def prior_and_draws(generator, kind, scale, size):
@@ -63,38 +63,40 @@ def response(generator, family, eta):
 
 def simulate(generator, family, kind, n):
     """Return a fit, and its true slopes by name."""
-    x = 0.7**0.5 * generator.uniform(-1.7, 1.7, (n, SLOPES)) + 0.3**0.5 * generator.uniform(-1.7, 1.7, (n, 1))
-    scale = 1.0 if family in ("gaussian", "bernoulli", "binomial", "multinomial", "ordinal") else 0.4
-    prior, slopes = prior_and_draws(generator, kind, scale, (SLOPES, CLASSES) if family == "multinomial" else SLOPES)
+    width = 2 if kind == "none" else 4 if kind == "Jeffreys" or family == "multinomial" else 8
+    x = 0.7**0.5 * generator.uniform(-1.7, 1.7, (n, width)) + 0.3**0.5 * generator.uniform(-1.7, 1.7, (n, 1))
+    scale = 1.0 if family in ("gaussian", "bernoulli", "binomial", "multinomial", "ordinal") else 0.3
+    prior, slopes = prior_and_draws(generator, kind, scale, (width, CLASSES) if family == "multinomial" else width)
     y = response(generator, family, x @ slopes)
+    if family in ("multinomial", "ordinal") and len(set(y)) < CLASSES:
+        raise pf.InputError("A class is missing.")
     fit = pf.glm(x, y, family, prior=prior, trials=TRIALS if family == "binomial" else None)
     if family == "multinomial":
-        return fit, {f"2:x{j}": slope[2] - slope[0] for j, slope in enumerate(slopes)}
+        return fit, {f"{k}:x{j}": slope[k] - slope[0] for j, slope in enumerate(slopes) for k in range(1, CLASSES)}
     return fit, {f"x{j}": slope for j, slope in enumerate(slopes)}
 
 
-def coverage(family, kind, n, runs):
+def coverage(family, kind, n, intervals):
     """Return the two shares. An interval with no ends, as Wald's has at a corner, does not cover."""
     generator, hits = np.random.default_rng([FAMILIES.index(family), KINDS.index(kind), n]), []
-    while len(hits) < runs:
+    while len(hits) < intervals:
         try:
             fit, truth = simulate(generator, family, kind, n)
         except (pf.NoEstimateError, pf.InputError):
             continue
-        if len(fit.params) == {"multinomial": 2 * SLOPES + 2, "ordinal": SLOPES + 2}.get(family, SLOPES + 1):
-            ends = np.array([fit.interval(method=method).loc[list(truth)] for method in ("auto", "wald")])
-            hits.append((ends[..., 0] <= list(truth.values())) & (ends[..., 1] >= list(truth.values())))
-    return np.mean(hits, axis=(0, 2))
+        ends = np.array([fit.interval(method=method).loc[list(truth)] for method in ("auto", "wald")])
+        hits.extend(((ends[..., 0] <= list(truth.values())) & (ends[..., 1] >= list(truth.values()))).T)
+    return np.mean(hits, axis=0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", default=FAMILIES)
     parser.add_argument("--rows", type=int, nargs="+", default=[20, 200])
-    parser.add_argument("--runs", type=int, default=250)
+    parser.add_argument("--intervals", type=int, default=800)
     arguments = parser.parse_args()
     print(f"| Family | n | {' | '.join(KINDS)} |\n{'|---' * (len(KINDS) + 2)}|")
     for family in arguments.families:
         for n in arguments.rows:
-            cells = ("{:.1f} / {:.0f}".format(*100 * coverage(family, kind, n, arguments.runs)) for kind in KINDS)
+            cells = ("{:.1f} / {:.0f}".format(*100 * coverage(family, kind, n, arguments.intervals)) for kind in KINDS)
             print(f"| {family} | {n} | {' | '.join(cells)} |", flush=True)

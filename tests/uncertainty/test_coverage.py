@@ -9,8 +9,8 @@ SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "cove
 
 
 def test_intervals_cover_on_twenty_rows_where_walds_do_not():
-    families, kinds = SIMULATION["FAMILIES"], SIMULATION["KINDS"]
+    families, kinds = SIMULATION["FAMILIES"][:8], SIMULATION["KINDS"]
     cells = [(family, kinds[(k + shift) % len(kinds)]) for k, family in enumerate(families) for shift in (0, 3)]
-    ours, wald = np.mean([SIMULATION["coverage"](family, kind, 20, 8) for family, kind in cells], axis=0)
+    ours, wald = np.mean([SIMULATION["coverage"](family, kind, 20, 40) for family, kind in cells], axis=0)
     assert 0.93 <= ours <= 0.97
     assert wald < 0.9

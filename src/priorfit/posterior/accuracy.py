@@ -35,3 +35,11 @@ def error_of_ends(values: Floats, weights: Floats, groups: int) -> float:
         totals = ((beyond - _TAIL) * weights).reshape(len(values), -1, groups).sum(axis=1)
         errors.append(np.linalg.norm(totals, axis=1) * slope / (0.8 * _TAIL) / (ends[4] - ends[1]))
     return float(np.nan_to_num(errors, nan=1.0).max())
+
+
+def shortfall(error: float, goal: float, spent: int = 0) -> float:
+    """Return by how much to multiply the number of draws, or 1. The goal gives way a little as more are `spent`."""
+    for factor in (1.0, 1.3, 1.7, 2.2, 3.0):
+        if error / factor**0.45 <= goal * (1 + min(factor * spent / 80_000, 0.35)):
+            return factor
+    return 4.0

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.posterior.accuracy import Weighted, error_of_ends
+from priorfit.posterior.accuracy import Weighted, error_of_ends, shortfall
 
 _WARM_UP = 24
 _MOST_STEPS = 24
@@ -103,9 +103,10 @@ def run_chains(
         points = np.vstack(visited)
         weights = np.full(len(points), 1 / len(points))
         error = error_of_ends(landscape.watched(points), weights, len(starts))
-        if error <= goal or chains.evaluations >= most_evaluations or wanted >= most_kept:
+        factor = shortfall(error, goal)
+        if factor == 1 or chains.evaluations >= most_evaluations or wanted >= most_kept:
             return Weighted(points, weights, error)
-        wanted = min(math.ceil(wanted * min(1.2 * (error / goal) ** 2, 4)), most_kept)
+        wanted = min(math.ceil(wanted * factor), most_kept)
 
 
 def _long_axes(points: Floats) -> list[Floats]:

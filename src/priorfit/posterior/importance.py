@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.posterior.accuracy import Weighted, error_of_ends
+from priorfit.posterior.accuracy import Weighted, error_of_ends, shortfall
 from priorfit.posterior.weights import effective_size, normalised, pareto_smoothed, resampled
 
 _PILOT = 2000
@@ -99,29 +99,32 @@ def importance_sample(
     most_draws: int,
     goal: float,
     generator: np.random.Generator,
-    landmarks: Sequence[tuple[Floats, Floats]] = (),
+    landmarks: Sequence[Floats] = (),
 ) -> Weighted:
     """Sample a density that is roughly standard Normal, until the ends of `watched(points)` have an error of `goal`.
 
     Both functions take points of shape (draws, width). The error is infinite where the weights are unreliable.
-    `landmarks` are the centre and the covariance's root of other places that may hold mass.
+    `landmarks` are other points near which there may be mass.
     """
     proposal = _Proposal(np.ones(1), np.zeros((1, width)), 1.1 ** (3 / width) * np.eye(width)[None])
-    for centre, root in landmarks:
-        proposal = proposal.plus(0.1, centre, root, 0 * centre)
+    for centre in landmarks:
+        proposal = proposal.plus(0.1, centre, np.eye(width), 0 * centre)
     proposal, spent = _adapted(log_density, proposal, min(_MOST_ROUNDS, most_draws // (3 * _PILOT)), generator)
-    points, log_weights, more = np.empty((0, width)), np.empty(0), 2 * _PILOT
+    points, log_weights, more, drawn = np.empty((0, width)), np.empty(0), 3 * _PILOT, 0
     while True:
-        fresh = proposal.draw(more, generator)
-        points = np.vstack([points, fresh])
-        log_weights = np.append(log_weights, log_density(fresh) - proposal.log_density(fresh))
+        fresh, drawn = proposal.draw(more, generator), drawn + more
+        heights = log_density(fresh)
+        fresh, heights = fresh[heights > -np.inf], heights[heights > -np.inf]
+        points, log_weights = np.vstack([points, fresh]), np.append(log_weights, heights - proposal.log_density(fresh))
+        if len(points) < 0.03 * drawn:
+            return Weighted(points, np.ones(len(points)), math.inf)
         weights, shape = pareto_smoothed(log_weights)
         # Weights that are all but equal can have any shape, and do no harm.
-        if effective_size(weights) < 0.04 * len(weights) or (shape > _RELIABLE_SHAPE and weights.max() > 0.004):
+        if effective_size(weights) < 0.03 * drawn or (shape > _RELIABLE_SHAPE and weights.max() > 0.004):
             return Weighted(points, weights, math.inf)
         error = error_of_ends(watched(points), weights, len(points))
-        more = min(int(len(points) * min(1.2 * (error / goal) ** 2 - 1, 4)), most_draws - spent - len(points))
-        if error <= goal or more < _PILOT / 4:
+        more = min(int(drawn * (shortfall(error, goal, drawn) - 1)), most_draws - spent - drawn)
+        if more < _PILOT / 4:
             return Weighted(points, weights, error)
 
 

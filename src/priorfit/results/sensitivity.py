@@ -126,9 +126,10 @@ class Sensitivity:
         return np.select(cases, ["", "unsettled", "data"], "prior").astype(object)
 
     def _sizes(self) -> Floats:
-        """A size is the data's if no wider prior moves the estimate or its interval by much."""
+        """A size is the data's if no wider prior moves the estimate or its interval by much, and no bound holds it."""
         moves = np.abs(np.array(self._curve[:3])[:, self._widths >= 1] - np.array(self._stated[:3])[:, None])
         is_steady = moves.max(axis=(0, 1)) <= _STEADY * (self._stated.upper - self._stated.lower)
+        is_steady &= (self._stated.lower <= self._stated.estimate) & (self._stated.estimate <= self._stated.upper)
         return np.where(is_steady, "data", "prior").astype(object)
 
     def _conflicts(self, surprise: Floats) -> Mask:

@@ -95,10 +95,11 @@ class Uncertainty(Estimates):
             )
         if self.family == "multinomial":
             return pd.DataFrame(likeliest_classes(chances[:, 2], tail), index, classes)
-        ends = (
-            pd.Categorical.from_codes(codes, classes, ordered=True) for codes in central_classes(chances[:, 2], tail).T
+        codes = central_classes(chances[:, 2], tail).T
+        ends = pd.DataFrame(
+            {end: pd.Categorical.from_codes(codes[k], classes, True) for k, end in enumerate(_ENDS)}, index
         )
-        return pd.DataFrame(dict(zip(_ENDS, ends, strict=True)), index)
+        return ends.astype(float) if all(type(label) in (int, float) for label in classes) else ends
 
     @quiet
     def sensitivity(self) -> Sensitivity:

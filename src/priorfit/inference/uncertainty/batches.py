@@ -1,11 +1,12 @@
 """The loss at many coefficient vectors in one pass, and what that costs."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Floats
+from priorfit.arrays import Floats, Integers
 from priorfit.data.threads import slices
 from priorfit.design.accumulator import Shape
 from priorfit.design.block import Block
@@ -30,6 +31,24 @@ def seconds_a_point(shape: Shape) -> float:
     """Return a nominal cost. Budgets use it in place of a clock, so that the same call always does the same work."""
     likelihood = 12 if shape.predictors == 1 else 20 + 12 * shape.predictors
     return 1e-9 * (shape.rows * (likelihood + shape.dense / 6 + 2 * shape.entries) + 30 * shape.width)
+
+
+def members_by_node(node: Integers) -> Iterator[tuple[int, Integers]]:
+    order = np.argsort(node, kind="stable")
+    present, starts = np.unique(node[order], return_index=True)
+    return zip(present.tolist(), np.split(order, starts[1:]), strict=True)
+
+
+def by_node(matrices: Floats, node: Integers, vectors: Floats) -> Floats:
+    """Multiply each vector by its node's matrix."""
+    if len(matrices) == 1:
+        return np.asarray(vectors @ matrices[0].T)
+    if len(node) * matrices[0].size < 10_000 * len(matrices):
+        return np.asarray(np.einsum("kij,kj->ki", matrices[node], vectors))
+    result = np.empty((len(node), matrices.shape[1]))
+    for k, members in members_by_node(node):
+        result[members] = vectors[members] @ matrices[k].T
+    return result
 
 
 def products(x: Block, points: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """The loss's quadratic expansion, and a check of how well it holds across the posterior."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model
 from priorfit.objective.loss import Loss
 from priorfit.solver.dual import Dual
+from priorfit.solver.mode import find_mode
+from priorfit.solver.starts import average
 
 _FARTHEST_MOVE = 3.0
 
@@ -40,7 +43,9 @@ def expansion_at_mode(model: Model, loss: Loss) -> tuple[Expansion, Curvature, A
     Also return the fit's own factor, if it is the one for this expansion.
     """
     mode, family = model.mode, model.family
-    if mode.penalty.is_normal and not mode.on_boundary:
+    if mode.on_boundary:
+        return _inside_boundary(model, loss), Curvature.EXPECTED, None
+    if mode.penalty.is_normal:
         if loss.is_implicit and not isinstance(model.factor, Dual):
             return Expansion.of(loss, mode.coef, Curvature.EXPECTED), Curvature.EXPECTED, model.factor
         if family.is_canonical and not mode.loss.is_implicit and model.factor and mode.nearby is not None:
@@ -52,9 +57,20 @@ def expansion_at_mode(model: Model, loss: Loss) -> tuple[Expansion, Curvature, A
         bend = family.terms(chunk.observed, chunk.predictor(mode.coef), Curvature.OBSERVED)[2]
         return bool(np.all(np.asarray(bend) >= 0))
 
-    is_safe = family.is_canonical or (not mode.on_boundary and all(loss.rows.each(is_convex)))
+    is_safe = family.is_canonical or all(loss.rows.each(is_convex))
     curvature = Curvature.OBSERVED if is_safe else Curvature.EXPECTED
     return Expansion.of(loss, mode.coef, curvature), curvature, None
+
+
+def _inside_boundary(model: Model, loss: Loss) -> Expansion:
+    """The curvature is infinite where a mean is at its limit. Drawing the responses together moves the mode inside."""
+    problem, share = model.training.problem, min(model.layout.width / model.n, 0.5)
+    typical = average(problem.rows, model.family).response
+    rows = problem.rows.with_response(lambda y: y + share * (typical - y))
+    near = find_mode(replace(problem, rows=rows), model.family, model.mode.penalty, 1.0)
+    return Expansion.of(
+        Loss(rows, model.family, loss.is_implicit), near.basis.unwhitened(near.coef), Curvature.EXPECTED
+    )
 
 
 class Misfit(NamedTuple):

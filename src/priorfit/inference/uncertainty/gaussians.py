@@ -64,7 +64,7 @@ class Gaussians:
         if self.has_sites:
             information = self.expansion.gram.diagonal() / setting.dispersion
             sites = Sites.first(setting.penalty, self.expansion.coef, information)
-        sweeps = int(np.clip(1 / seconds_a_factor(self.rows.shape), 4, 30))
+        sweeps = int(np.clip(1 / seconds_a_factor(self.rows.shape), 2 if self.rows.shape.rows > 3000 else 4, 30))
         return self._propagated(setting, self.expansion, sites, sweeps)
 
     def at(self, logs: Floats) -> Gaussian:

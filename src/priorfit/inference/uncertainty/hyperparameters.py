@@ -66,7 +66,9 @@ class Hyperparameters:
         scales = logs[len(logs) - len(model.learned) :]
         if model.learned:
             for scale, log in zip(model.learned, scales, strict=True):
-                constant += float(scale.log_hyperprior(math.log(scale.scale) + log)) - len(scale.columns) * log
+                # Flat is taken in the scale itself. In its log, it would put infinite mass at 0.
+                density = scale.hyperprior.logpdf(scale.scale * math.exp(log))
+                constant += float(density) + (1 - len(scale.columns)) * log
             penalty = _widened(penalty, self.widths(np.exp(scales)))
         return Setting(family, dispersion, np.exp(scales), penalty.whitened(model.mode.basis.whitening), constant)
 

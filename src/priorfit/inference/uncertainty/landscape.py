@@ -4,7 +4,6 @@ The last coordinate picks a node of the hyperparameters, and the others are stan
 prior's scale can shrink to nothing without making a funnel.
 """
 
-from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
@@ -13,12 +12,11 @@ from scipy.linalg import block_diag
 
 from priorfit.arrays import Floats, Integers
 from priorfit.data.threads import map_items, slices
-from priorfit.inference.uncertainty.batches import log_jeffreys, losses
+from priorfit.inference.uncertainty.batches import by_node, log_jeffreys, losses, members_by_node
 from priorfit.inference.uncertainty.gaussians import Gaussians
 from priorfit.inference.uncertainty.nodes import Nodes
 from priorfit.inference.uncertainty.sites import awkward_columns, prior_spans
-
-_MOST_BOUNCES = 200
+from priorfit.inference.uncertainty.walls import Walls
 
 
 class Landscape:
@@ -29,12 +27,12 @@ class Landscape:
         self._means = np.array([node.mean for node in nodes.gaussians])
         self._dispersions = np.array([setting.dispersion for setting in self.settings])
         identity = np.eye(self._means.shape[1])
-        self._roots = np.array([node.factor.draw(identity) * node.setting.dispersion**0.5 for node in nodes.gaussians])
+        self.roots = np.array([node.factor.draw(identity) * node.setting.dispersion**0.5 for node in nodes.gaussians])
         shares = nodes.weights**0.8 / np.sum(nodes.weights**0.8)
         self._edges = special.ndtri(np.cumsum(shares)[:-1])
         evidence = np.array([node.log_evidence for node in nodes.gaussians])
         # A node's quadrature weight is its weight less its approximate evidence, which the sampler works out afresh.
-        self._constants = np.log(nodes.weights / shares) - evidence + np.linalg.slogdet(self._roots)[1]
+        self._constants = np.log(nodes.weights / shares) - evidence + np.linalg.slogdet(self.roots)[1]
         self._constants += [setting.log_constant for setting in self.settings]
         hyperparameters, basis = gaussians.hyperparameters, gaussians.model.mode.basis
         self._widths = np.array([hyperparameters.widths(setting.ratios) for setting in self.settings])
@@ -45,53 +43,26 @@ class Landscape:
         self._unwhitening = None
         if basis.whitening is not None:
             self._unwhitening = block_diag(basis.whitening, np.eye(len(identity) - len(basis.whitening)))
-        self._corners = corners = self.settings[0].penalty.corners
-        self._bounded = np.flatnonzero(np.isfinite([corners.lower, corners.upper]).any(axis=0) if corners else [])
-        self._normals = self._roots[:, self._bounded]
-        self._overlaps = self._normals @ self._normals.mT
+        self._walls, self.bounded = None, np.empty(0, dtype=int)
+        if (corners := hyperparameters.penalty.corners) is not None:
+            self.bounded = bounded = np.flatnonzero(np.isfinite(corners.lower) | np.isfinite(corners.upper))
+            self._walls = Walls(corners, bounded, nodes.gaussians, self.roots) if len(bounded) else None
 
     def node_of(self, points: Floats) -> Integers:
         return np.searchsorted(self._edges, points[:, -1])
 
-    def _members(self, node: Integers) -> Iterator[tuple[int, Integers]]:
-        order = np.argsort(node, kind="stable")
-        present, starts = np.unique(node[order], return_index=True)
-        return zip(present.tolist(), np.split(order, starts[1:]), strict=True)
-
-    def _times(self, matrices: Floats, node: Integers, vectors: Floats) -> Floats:
-        """Multiply each vector by its node's matrix."""
-        if len(matrices) > 1 and len(node) * matrices[0].size < 10_000 * len(matrices):
-            return np.asarray(np.einsum("kij,kj->ki", matrices[node], vectors))
-        result = np.empty((len(node), matrices.shape[1]))
-        for k, members in self._members(node):
-            result[members] = vectors[members] @ matrices[k].T
-        return result
-
     def coefficients(self, points: Floats) -> Floats:
         node = self.node_of(points)
-        return np.asarray(self._means[node] + self._times(self._roots, node, points[:, :-1]))
+        return np.asarray(self._means[node] + by_node(self.roots, node, points[:, :-1]))
 
     def watched(self, points: Floats) -> Floats:
         return np.asarray(self._gaussians.model.mode.basis.matrix @ self.coefficients(points).T).T
 
-    def landmarks(self) -> list[tuple[Floats, Floats]]:
-        """Return a centre and a root for each place where heavy tails may put a mode of their own."""
-        mode, tails, node = (
-            self._gaussians.model.mode,
-            self.settings[0].penalty.tails,
-            self.node_of(np.zeros((1, 1)))[0],
-        )
-        if tails is None:
-            return []
-        mean, root, identity = self._means[node], self._roots[node], np.eye(len(mode.coef) + 1)
-        modes = [mode.coef] + ([mode.rival.coef] if mode.rival else [])
-        found = [(np.append(np.linalg.solve(root, coef - mean), 0), identity) for coef in modes[: 2 * len(modes) - 2]]
-        spreads = np.linalg.norm(root, axis=1)
-        distances, narrowness = (tails.centre - mean) / spreads, tails.reach / spreads
-        for column in np.flatnonzero((tails.weight > 0) & (narrowness < 0.3) & (np.abs(distances) < 7))[:8]:
-            axis = np.append(root[column] / spreads[column], 0)
-            found.append((distances[column] * axis, identity - (1 - 2 * narrowness[column]) * np.outer(axis, axis)))
-        return found
+    def modes(self) -> list[Floats]:
+        """Return the two modes as points, if heavy tails have made a second."""
+        mode, node = self._gaussians.model.mode, self.node_of(np.zeros((1, 1)))[0]
+        found = [mode.coef, mode.rival.coef] if mode.rival else []
+        return [np.append(np.linalg.solve(self.roots[node], coef - self._means[node]), 0) for coef in found]
 
     def log_density(self, points: Floats) -> Floats:
         rows = self._gaussians.rows
@@ -108,10 +79,10 @@ class Landscape:
         value, gradient = self._likelihood(node, coef, with_force)
         prior, pull = self._prior(node, coef)
         value, gradient = value + prior, gradient + pull
-        if self._corners is not None and len(self._bounded):
-            value[((coef < self._corners.lower) | (coef > self._corners.upper)).any(axis=1)] = np.inf
+        if self._walls is not None:
+            value[self._walls.excludes(coef)] = np.inf
         if with_force:
-            force[:, :-1] = -self._times(self._roots.mT, node, gradient)
+            force[:, :-1] = -by_node(self.roots.mT, node, gradient)
         return np.fmax(self._constants[node] - value - points[:, -1] ** 2 / 2, -np.inf), force
 
     def _prior(self, node: Integers, coef: Floats) -> tuple[Floats, Floats]:
@@ -134,7 +105,7 @@ class Landscape:
             value += (coef - gaussians.expansion.coef) @ gaussians.tilt
         else:
             value, gradient, jeffreys = np.empty(len(coef)), np.zeros(coef.shape), np.zeros(len(coef))
-            runs = self._members(node) if gaussians.hyperparameters.has_theta else [(0, np.arange(len(node)))]
+            runs = members_by_node(node) if gaussians.hyperparameters.has_theta else [(0, np.arange(len(node)))]
             for family, run in groupby(runs, lambda entry: self.settings[entry[0]].family):
                 members = np.concatenate([part for _, part in run])
                 value[members], found = losses(gaussians.rows, family, coef[members], with_gradient)
@@ -146,25 +117,7 @@ class Landscape:
         return value / self._dispersions[node], (gradient + gaussians.tilt) / self._dispersions[node, None]
 
     def drifted(self, points: Floats, velocity: Floats, times: Floats) -> tuple[Floats, Floats]:
-        if self._corners is None or not len(self._bounded):
+        if self._walls is None:
             return points + times * velocity, velocity
-        lower, upper = self._corners.lower[self._bounded], self._corners.upper[self._bounded]
-        node, points, velocity, left = self.node_of(points), points.copy(), velocity.copy(), times[:, 0].copy()
-        places = self._means[node][:, self._bounded] + self._times(self._normals, node, points[:, :-1])
-        speeds, moving = self._times(self._normals, node, velocity[:, :-1]), np.arange(len(points))
-        for _ in range(_MOST_BOUNCES):
-            waits = (np.where(speeds > 0, upper, lower) - places) / np.where(speeds == 0, -1e-300, speeds)
-            wall, wait = waits.argmin(axis=1), waits.min(axis=1)
-            span = np.fmin(wait, left)
-            points[moving] += span[:, None] * velocity[moving]
-            hit, places, left = wait < left, places + span[:, None] * speeds, left - span
-            moving, node, wall, places, speeds, left = (
-                part[hit] for part in (moving, node, wall, places, speeds, left)
-            )
-            if not len(moving):
-                break
-            push = 2 * speeds[np.arange(len(wall)), wall] / self._overlaps[node, wall, wall]
-            velocity[moving, :-1] -= push[:, None] * self._normals[node, wall]
-            speeds -= push[:, None] * self._overlaps[node, wall]
-        points[moving, :-1] = np.nan  # it is rejected
-        return points, velocity
+        moved, turned = self._walls.bounced(self.node_of(points), points[:, :-1], velocity[:, :-1], times[:, 0])
+        return np.column_stack([moved, points[:, -1]]), np.column_stack([turned, velocity[:, -1]])

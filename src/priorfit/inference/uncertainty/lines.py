@@ -33,6 +33,9 @@ class Lines(NamedTuple):
         return interpolated(roots, self.roots, np.broadcast_to(_MOVES, self.roots.shape))
 
 
+NO_LINES = Lines(np.empty(0, dtype=int), np.empty(0), np.empty((0, len(_MOVES))))
+
+
 def lines_of(gaussians: Gaussians, gaussian: Gaussian, columns: Integers, unit_variances: Floats) -> Lines:
     """Trace those of `columns` that are zero in most rows, rarest first, within a limit on the work."""
     rows, family, expansion = gaussians.rows, gaussians.model.family, gaussians.expansion
@@ -44,7 +47,7 @@ def lines_of(gaussians: Gaussians, gaussian: Gaussian, columns: Integers, unit_v
         is_rare = (counts[order] <= rows.shape.rows / 4) & (np.cumsum(counts[order]) <= _MOST_ENTRIES)
         columns = np.sort(columns[order[is_rare]])
     if not len(columns):
-        return Lines(columns, np.empty(0), np.empty((0, len(_MOVES))))
+        return NO_LINES
     variances, dispersion = unit_variances[columns], gaussian.setting.dispersion
     prior = np.zeros(len(unit_variances)) if (own := gaussian.setting.penalty.tightness) is None else own**2
     if gaussian.sites is not None:
@@ -96,8 +99,7 @@ def shapes_of(gaussian: Gaussian, mode: Floats, lines: Lines, unit_variances: Fl
         root = low + (high - low) * (at - _MOVES[above - 1]) / (_MOVES[above] - _MOVES[above - 1])
         density[traced] += (at**2 - root**2) / 2
         mass = np.pad(np.cumsum(cell_masses(grid, density)[0], axis=1), ((0, 0), (1, 0)))
-        scores = special.ndtri((mass / mass[:, -1:]).clip(1e-12, 1 - 1e-12))
-        table[np.searchsorted(columns, own)] = interpolated(SCORES, scores, grid)
+        table[np.searchsorted(columns, own)] = interpolated(special.ndtr(SCORES), mass / mass[:, -1:], grid)
 
     plain = lines.columns if sites is None else np.setdiff1d(lines.columns, sites.columns)
     moves = 1.5 * np.sinh(np.linspace(-2.8, 2.8, 49))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.errors import listing
 from priorfit.inference.uncertainty.gaussians import Gaussian, Gaussians
 from priorfit.posterior.weights import normalised
 
@@ -18,6 +19,17 @@ class Nodes(NamedTuple):
     weights: Floats
     integrated: list[str]
     held: list[str]  # those that matter, but would cost too much
+
+    @property
+    def words(self) -> str:
+        words = f", integrated over {_named(self.integrated)}" if self.integrated else ""
+        return words + (f", with {_named(self.held)} held fixed to save time" if self.held else "")
+
+
+def _named(names: list[str]) -> str:
+    noise = [name for name in names[:1] if name in ("sigma", "dispersion", "theta")]
+    scales = len(names) - len(noise)
+    return listing(noise + [f"the learned scale{'s' * (scales > 1)}"] * (scales > 0))
 
 
 def nodes_of(gaussians: Gaussians, seconds: float) -> Nodes:
@@ -62,7 +74,7 @@ def _moved(centre: Floats, axis: int, value: float) -> Floats:
 
 def _climb(gaussians: Gaussians, peak: Gaussian, centre: Floats, spread: Floats, axis: int) -> Gaussian:
     """Move `centre` to near the top along one axis, by parabolas, and set `spread` from the last of them."""
-    for _ in range(8):
+    for _ in range(16):
         reach = spread[axis]
         below, above = (gaussians.at(_moved(centre, axis, centre[axis] + d)).log_evidence for d in (-reach, reach))
         bend = (2 * peak.log_evidence - below - above) / reach**2

@@ -116,7 +116,7 @@ class _Search:
         return np.concatenate([*failed, active])
 
     def one_by_one(self, ends: Integers) -> None:
-        mode, least = self.model.mode, self._misfit(self.model.family, self.gaussians.expansion.value)
+        mode, least = self.model.mode, self._misfit(self.model.family, self.model.mode.deviance / 2)
         inside = dict.fromkeys(ends.tolist(), (0.0, mode.coef, self.model.family))
 
         def excess(distances: Floats, which: Integers) -> Floats:

@@ -8,7 +8,9 @@ from scipy import special
 
 from priorfit.arrays import Floats, Mask
 from priorfit.errors import InputError
+from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model, fitted
+from priorfit.objective.loss import Loss
 from priorfit.priors import ElasticNet, Flat, Jeffreys, MultivariateNormal, Normal
 
 
@@ -48,6 +50,12 @@ def surprises(model: Model) -> tuple[Floats, Mask]:
         parts = [prior.normal, prior.laplace] if isinstance(prior, ElasticNet) else [prior]
         if not isinstance(prior, Flat):
             scores[group.positions] = np.max([_score(part, values) for part in parts], axis=0)
+    if (corners := model.mode.penalty.corners) is not None:
+        is_held = (model.mode.coef == corners.lower) | (model.mode.coef == corners.upper)
+        # The estimate cannot show how far beyond a bound the data are, but the slope there does.
+        local = Loss(model.rows(), model.family).at(model.mode.coef, Curvature.EXPECTED)
+        pressure = np.abs(local.gradient) / np.sqrt(model.dispersion * local.gram.diagonal())
+        scores = np.fmax(scores, basis.in_reported_order(np.where(is_held, pressure, np.nan)))
     return scores[: model.layout.width], one_sided[: model.layout.width]
 
 
