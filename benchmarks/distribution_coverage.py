@@ -83,8 +83,14 @@ def pooled_coverage(name, groups, runs):
 
 
 def row(label, results):
-    cells = ["-".join(dict.fromkeys(f"{100 * x:.0f}" for x in (np.min(shares), np.max(shares)))) for shares in results]
-    print("|", " | ".join([label, *cells]), "|", flush=True)
+    """Print a table's row. Each result is a pair of coverages, of which the second goes in brackets."""
+
+    def percent(shares):
+        return "-".join(dict.fromkeys(f"{100 * share:.0f}" for share in (np.min(shares), np.max(shares))))
+
+    print(
+        "|", " | ".join([label, *(f"{percent(ours)} ({percent(plain)})" for ours, plain in results)]), "|", flush=True
+    )
 
 
 def main():
@@ -92,19 +98,17 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help="distributions, or pooled")
     parser.add_argument("--runs", type=int, default=2000)
     arguments = parser.parse_args()
-    print("Default and Wald's at n = 20, then at n = 200; then the same four with no prior.")
+    print("Default (and Wald's) at n = 20 and n = 200, then the same with no prior.")
     for case in CASES:
         if not arguments.names or case.split(",")[0] in arguments.names:
             runs = arguments.runs // (4 if len(CASES[case][0]) > 2 else 1)  # three parameters take far longer
             settings = [(n, runs, has_prior) for has_prior in (True, False) for n in (20, 200)]
-            row(case, [shares for setting in settings for shares in coverage(case, *setting)])
+            row(case, [coverage(case, *setting) for setting in settings])
     if not arguments.names or "pooled" in arguments.names:
-        print("Pooled: default and plug-in for 5, 20 and 200 groups.")
+        print("Pooled: default (and plug-in) for 5, 20 and 200 groups.")
+        plan = {5: arguments.runs // 5, 20: arguments.runs // 10, 200: arguments.runs // 25}
         for name in ("binomial", "poisson", "normal"):
-            row(
-                name,
-                [x for size in (5, 20, 200) for x in pooled_coverage(name, size, int(arguments.runs / 2 / size**0.7))],
-            )
+            row(name, [pooled_coverage(name, groups, runs) for groups, runs in plan.items()])
 
 
 if __name__ == "__main__":

@@ -81,7 +81,7 @@ def groups(scale, seed):
 
 @workload("pooled-groups", target=1)
 def pooled_groups(scale, seed):
-    """Ours also learns the prior and integrates over it. SciPy is given the true one, and only inverts."""
+    """The fit and its whole table. No peer learns a prior, so the aim is a time."""
     generator, count = np.random.default_rng(seed), int(100_000 * scale)
     trials = generator.integers(5, 5000, count)
     y = generator.binomial(trials, generator.beta(3, 60, count))
@@ -89,10 +89,7 @@ def pooled_groups(scale, seed):
     def ours():
         return pf.fit("binomial", y, trials=trials, by=np.arange(count), prior="learn").table()
 
-    def scipy_intervals():
-        return stats.beta.interval(0.95, 3 + y, 60 + trials - y)
-
-    return Race(ours, {"SciPy": {"intervals alone": scipy_intervals}}, lambda result: 0)
+    return Race(ours, {}, lambda result: 0, extra={"the aim is under": "1 s"})
 
 
 for distribution in CONTINUOUS:

@@ -7,6 +7,7 @@ from priorfit.data.columns import as_numbers
 from priorfit.distributions.estimate import quietly, solve
 from priorfit.distributions.explain import raise_failure
 from priorfit.distributions.families import FAMILIES, family_of
+from priorfit.distributions.family import Family
 from priorfit.distributions.likelihood import likelihood_of
 from priorfit.distributions.model import Model, build_model
 from priorfit.distributions.pooling.learning import asks_to_learn, solve_pooled
@@ -77,8 +78,9 @@ def fit(
     if model is not None and prior is known is levels is None:
         y, is_pooled, notes = as_numbers(y, "y"), False, _NO_NOTES
     else:
-        is_pooled = asks_to_learn(prior, family_of(distribution))
-        model, y, notes = _read_model(distribution, y, None if is_pooled else prior, known, levels)
+        family = family_of(distribution)
+        is_pooled = asks_to_learn(prior, family)
+        model, y, notes = _read_model(family, y, None if is_pooled else prior, known, levels)
     family, origin = model.family, ONE_SAMPLE
     sample = read_plain(family, y) if weights is trials is exposure is censored is truncated is by is None else None
     if sample is None:
@@ -96,8 +98,8 @@ def fit(
     return DistributionFit(estimate, origin)
 
 
-def _read_model(distribution: Any, y: Any, prior: Any, known: Any, levels: Any) -> tuple[Model, Any, tuple[str, ...]]:
-    family, notes = family_of(distribution), _NO_NOTES
+def _read_model(family: Family, y: Any, prior: Any, known: Any, levels: Any) -> tuple[Model, Any, tuple[str, ...]]:
+    notes = _NO_NOTES
     if family.name == "categorical":
         family, y = read_levels(y, levels, prior)
     elif levels is not None:

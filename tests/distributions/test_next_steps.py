@@ -30,10 +30,18 @@ def test_groups_are_carried_by_label_with_new_and_absent_ones():
     fit = pf.fit("poisson", [1, 5], by=["a", "b"], prior=pf.Gamma(2, 1))
     fit = pf.fit("poisson", [7, 3], by=["c", "b"], prior=fit.as_prior())
     assert fit.check_grid().max_difference < 1e-5
+    assert fit.notes == ["The prior has nothing on 1 group, which got its default: c."]
     assert "2 groups, and Gamma(2, 1)" in fit.summary()
     assert [fit.as_prior()[label] for label in "abcd"] == [pf.Gamma(*x) for x in ((3, 2), (10, 3), (9, 2), (2, 1))]
     with pytest.raises(pf.InputError, match="needs by="):
         pf.fit("poisson", [1], prior=fit.as_prior())
+
+
+def test_each_group_keeps_its_own_largest_value():
+    settings = {"by": [0, 1], "known": {"low": 0}}
+    prior = pf.fit("uniform", [3, 1], prior=pf.Pareto(2, 0.5), **settings).as_prior()
+    table = pf.fit("uniform", [1, 2], prior=prior, **settings).table()
+    assert (list(table["estimate"]), table["se"].isna().all()) == ([3, 2], True)
 
 
 def test_sensitivity_follows_the_closed_form():

@@ -138,7 +138,11 @@ def _group_notes(inference: Inference, labels: tuple[Any, ...]) -> list[str]:
         (estimate.on_edge.any(axis=0), "A parameter on the boundary", "It has no standard error or Wald interval."),
         (~np.isnan(estimate.mode.rival[0]), "A second, lower mode", "There the prior and the data disagree."),
     )
-    notes = []
+    notes, before = [], estimate.model.by_group
+    if before is not None and (new := [label for label in labels if label not in before.places]):
+        notes.append(
+            f"The prior has nothing on {counted(len(new), 'group')}, which got its default: {listing(new, 5)}."
+        )
     if estimate.pool is not None:
         low, high = estimate.pool.spread_interval(0.025)
         if high > 10 * low:

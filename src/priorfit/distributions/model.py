@@ -60,8 +60,8 @@ class Model:
 
     def for_groups(self, labels: tuple[Any, ...] | None) -> "Model":
         """Return the model with each group's own prior."""
-        if self.by_group is None or labels is None or len(self.priors) != 1:
-            raise InputError("A prior for each group needs by=, and the distribution and known= of the fit it is from.")
+        if self.by_group is None or labels is None:
+            raise InputError("A prior for each group needs by=. For one group's own prior, write prior[label].")
         return replace(self, priors=dict.fromkeys(self.priors, self.by_group.aligned(labels)))
 
     def prior_of(self, name: Any) -> Prior:
@@ -120,6 +120,11 @@ def build_model(family: Family, prior: Any, known: Any) -> Model:
     if isinstance(prior, MultivariateNormal):
         return Model(family, fixed, joint=_named_joint(prior, free), assumed=tuple(assumed))
     if isinstance(prior, ByGroup):
+        if len(free) != 1:
+            raise InputError(
+                f"A prior for each group is on one parameter, but {family.name} has {listing(free)} to estimate. "
+                "Fix the others, as in known=fit.known | fit.aux."
+            )
         return replace(build_model(family, prior.default, known), by_group=prior)
     priors = {name: _checked(name, one, family) for name, one in _by_name(prior, family, free).items()}
     return Model(family, fixed, {name: one for name, one in priors.items() if one != Flat()}, assumed=tuple(assumed))

@@ -43,9 +43,9 @@ def mean_of(prior: Univariate) -> Floats:
 
 
 def support_of(prior: Univariate) -> tuple[float, float]:
-    """Return the ends of the range in which the prior has density."""
+    """Return the ends of the range in which the prior has density, for any of its sets of arguments."""
     lower, upper = prior.natural_support if isinstance(prior, Bounded) else (-math.inf, math.inf)
-    return max(lower, prior.lower), min(upper, prior.upper)
+    return max(float(np.min(lower)), prior.lower), min(upper, prior.upper)
 
 
 class Bounded(Univariate):

@@ -13,6 +13,7 @@ from priorfit.distributions.search.newton import RAN_AWAY, climb
 from priorfit.distributions.search.region import Mode, Region, Status
 from priorfit.distributions.search.simplex import FARTHEST, crawl
 from priorfit.distributions.search.starts import data_start, inside, prior_start, usable
+from priorfit.priors import Pareto
 
 _TIE = 1e-8  # values that differ by less than this share of their magnitude are equal
 
@@ -20,7 +21,8 @@ _TIE = 1e-8  # values that differ by less than this share of their magnitude are
 def box_of(model: Model, sample: Sample) -> tuple[Floats, Floats]:
     """Return the bounds that the distribution, the priors and the data put on each parameter in each group."""
     lower, upper = np.repeat(np.array([*map(model.bounds, model.names)]).T[:, :, None], sample.groups, axis=2)
-    for name, (least, greatest) in model.family.limits(sample, model.known).items():
+    minimums = [(name, (one.minimum, np.inf)) for name, one in model.priors.items() if isinstance(one, Pareto)]
+    for name, (least, greatest) in [*model.family.limits(sample, model.known).items(), *minimums]:
         index = model.names.index(name)
         lower[index], upper[index] = np.fmax(lower[index], least), np.fmin(upper[index], greatest)
     return lower, upper

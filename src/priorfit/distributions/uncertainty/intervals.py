@@ -142,7 +142,7 @@ class Uncertainty:
             rules = self._integrals(_USUAL_TAIL, len(groups)).rule
             if estimate.groups == 1 and rules[0] == marginals.NO_INTEGRAL:
                 raise NoEstimateError(
-                    "The posterior could not be integrated: with these data it may be improper. "
+                    "The posterior could not be integrated: it may be improper, or have more than four parameters. "
                     "Give each parameter a proper prior, or fix some with known=."
                 )
             chosen = uniforms[..., groups] if uniforms.shape[2] > 1 else uniforms
