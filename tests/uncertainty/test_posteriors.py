@@ -199,3 +199,27 @@ def test_draws_follow_the_posterior_and_their_seed():
 def test_bad_arguments(call):
     with pytest.raises(pf.InputError):
         call(pf.glm("y ~ x", SEPARATED))
+
+
+def test_a_learned_laplace_scale_is_integrated_out():
+    y = np.array([0.3, -2.0, 4.0, 0.1, 1.0, -0.5])
+    x = np.tile(np.eye(6), (3, 1))
+    fit = pf.glm(
+        x, np.tile(y, 3), intercept=False, prior=pf.Laplace(0, pf.Learn(standardize=False)), known={"sigma": 2}
+    )
+    (learned,), grid, scales = fit._model.learned, np.linspace(-8, 10, 900), np.geomspace(0.02, 20, 80)
+    joint = stats.norm.pdf(y[:, None, None], grid, 2 / 3**0.5) * stats.laplace.pdf(grid, 0, scales[:, None])
+    weights = joint.sum(axis=2).prod(axis=0) * scales * np.exp(learned.hyperprior.logpdf(scales))
+    below = np.cumsum(weights @ (joint / joint.sum(axis=2, keepdims=True)), axis=1) / weights.sum()
+    assert_near(fit.interval(), [np.interp([0.025, 0.975], row, grid) for row in below])
+
+
+def test_a_mode_on_the_edge_of_the_identity_link():
+    fit = pf.glm(
+        "y ~ 0 + g", {"g": list("aabb"), "y": [0, 0, 3, 4]}, "poisson", link="identity", prior=pf.Normal(0, 1e3)
+    )
+    assert_near(fit.interval(), stats.gamma.ppf([0.025, 0.975], [[1], [8]], scale=1 / 2))
+
+
+def test_an_exact_fit_has_intervals_of_no_width():
+    assert pf.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [3, 3, 3, 3]}).interval().to_numpy().tolist() == [[3, 3], [0, 0]]

@@ -76,3 +76,11 @@ def test_wald_is_kept_where_it_is_right(family, rows, words):
     fit = pf.glm(FORMULA, sample(family, rows=rows), family)
     assert_allclose(fit.interval(), fit.interval(method="wald"))
     assert words in fit.summary().page.tables[0].caption
+
+
+def test_a_multinomial_contrast():
+    fit = pf.glm("y ~ 1", {"y": np.repeat(["a", "b", "c"], [9, 2, 5])}, "multinomial")
+    # The third class drops out of the profile, which leaves the binomial's.
+    for end in fit.interval().loc["b:Intercept"]:
+        loss = stats.binom.logpmf(2, 11, 2 / 11) - stats.binom.logpmf(2, 11, special.expit(end))
+        assert 2 * loss == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.02)

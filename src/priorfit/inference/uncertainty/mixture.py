@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,19 +48,14 @@ class Mixture(Posterior):
     df: float = math.inf  # finite only with one node
     shapes: Shapes | None = None
     bounds: tuple[Floats | float, Floats | float] = (-math.inf, math.inf)
-    _last: list[Any] = field(default_factory=list, repr=False)
 
     def located(self, combinations: Any) -> tuple[Floats, Floats]:
         """Return the means and the standard deviations, each of shape (combinations, nodes)."""
-        if self._last and (last := self._last[0])[0] is combinations:
-            return last[1], last[2]
         sizes = as_dense(abs(combinations).max(axis=1)).reshape(-1, 1)  # taken out, so that no square overflows
         scaled = combinations / np.where(sizes > 0, sizes, 1)
         scaled = scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
         variances = np.column_stack([factor.variances(scaled) for factor in self.factors])
-        means, spreads = np.asarray(combinations @ self.means.T), sizes * np.sqrt(variances * self.noise.dispersion)
-        self._last[:] = [(combinations, means, spreads)]
-        return means, spreads
+        return np.asarray(combinations @ self.means.T), sizes * np.sqrt(variances * self.noise.dispersion)
 
     def _shaped(self, combinations: Any) -> tuple[Integers, Integers, Integers]:
         """Find the combinations that are one shaped coefficient, and their entries in `shapes` and their columns."""
@@ -124,7 +119,6 @@ class Mixture(Posterior):
     def predictor_quantiles(self, x: Any, unseen: Floats, probabilities: Floats, noise: Floats | float = 0.0) -> Floats:
         """`noise` times the dispersion is added to each row's variance."""
         means, spreads = self.located(x)
-        self._last.clear()
         extra = unseen @ self.noise.squares().T + np.multiply.outer(noise, self.noise.dispersion)
         return self._ends(means, np.hypot(spreads, np.sqrt(extra)), probabilities)
 

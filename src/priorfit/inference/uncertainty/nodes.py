@@ -74,18 +74,23 @@ def _moved(centre: Floats, axis: int, value: float) -> Floats:
 
 def _climb(gaussians: Gaussians, peak: Gaussian, centre: Floats, spread: Floats, axis: int) -> Gaussian:
     """Move `centre` to near the top along one axis, by parabolas, and set `spread` from the last of them."""
-    for _ in range(16):
+    longest = 1.0  # a scale from cross-validation can start very far from the top
+    for _ in range(20):
         reach = spread[axis]
         below, above = (gaussians.at(_moved(centre, axis, centre[axis] + d)).log_evidence for d in (-reach, reach))
         bend = (2 * peak.log_evidence - below - above) / reach**2
         if not math.isfinite(bend):  # a bound of the hyperprior is near
             break
         spread[axis] = max(bend, _WIDEST_STEP**-2) ** -0.5
-        move = float(np.clip((above - below) / (2 * reach) * spread[axis] ** 2, -1, 1))
-        if abs(move) < 0.5 * spread[axis] or centre[axis] + move < gaussians.hyperparameters.least[axis]:
+        slope = (above - below) / (2 * reach)
+        move = float(np.clip(slope / max(bend, 1e-6), -longest, longest))
+        if abs(slope) * spread[axis] < 0.4 or centre[axis] + move < gaussians.hyperparameters.least[axis]:
             break
-        centre[axis] += move
-        peak = gaussians.at(centre)
+        tried = gaussians.at(_moved(centre, axis, centre[axis] + move))
+        if tried.log_evidence > peak.log_evidence:
+            peak, centre[axis], longest = tried, centre[axis] + move, 2 * longest
+        elif (longest := abs(move) / 3) < spread[axis] / 3:
+            break
     return peak
 
 

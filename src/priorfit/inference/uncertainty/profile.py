@@ -44,9 +44,8 @@ def profile_intervals(model: Model, se: Floats, tail: float) -> tuple[Floats, st
         wanted = np.argsort(-rough)[: np.count_nonzero(rough > _AGREEMENT)]
         if not len(wanted):
             return model.coefficients[:, None] + moves, "Wald's, which agree with the profile likelihood's here"
-    chosen = np.sort(
-        wanted[: int(_SECONDS / 2 / each_end)] if 2 * len(wanted) * each_end < 3 * _SECONDS else wanted[:0]
-    )
+    most = int(_SECONDS / 2 / each_end)
+    chosen = np.sort(wanted[: most if len(wanted) < 3 * most else 0])
     unsettled = _trace_lines(gaussians, np.setdiff1d(wanted, chosen), cut, moves)
     if len(chosen):
         search = _Search(gaussians, np.repeat(chosen, 2), np.tile([-1.0, 1.0], len(chosen)), cut, frees_theta)
