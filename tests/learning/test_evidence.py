@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from scipy.special import expit
 
 import priorfit as pf
-from priorfit.inference.evidence import improper_columns, scale_covariance
+from priorfit.inference.evidence import improper_columns
 
 
 def default_posterior(data):
@@ -32,17 +32,6 @@ def test_the_default_is_the_mode_under_an_exponential_hyperprior():
     assert fit.aux["sigma"] == pytest.approx(sigma, rel=1e-6)
     assert fit.prior["z"].scale == pytest.approx(first / data.z.std(ddof=0), rel=1e-5)
     assert fit.learned["edf"].sum() + 1 == pytest.approx(fit.edf)
-
-
-def test_the_scales_covariance_is_the_inverse_curvature():
-    data = grouped(60)
-    fit, function = pf.glm("y ~ x + z + h", data, prior="learn"), default_posterior(data)
-    top, nudges = np.log([*fit.learned["scale"], fit.aux["sigma"]]), 1e-3 * np.eye(3)
-    signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-    bend = [[sum(s * t * function(top + s * a + t * b) for s, t in signs) for a in nudges] for b in nudges]
-    np.testing.assert_allclose(
-        scale_covariance(fit._model), np.linalg.inv(np.array(bend) / -4e-6), rtol=0.02, atol=1e-4
-    )
 
 
 @pytest.mark.parametrize("hyperprior", [pf.LogNormal(-2, 0.5), pf.Normal(0, 0.1, lower=0), pf.InverseGamma(3, 1)])

@@ -146,15 +146,15 @@ class Evidence:
     def _prior_shares(self, mode: Mode, tightness: Floats) -> Floats:
         """Return how much of each working coefficient its Normal prior decides."""
         factor, whitening, width = mode.factor, mode.basis.whitening, len(tightness)
-        shares: Floats
+        shares = np.zeros(width)
         if isinstance(factor, Dual) and mode.penalty.joint is None and mode.penalty.is_normal:
             # Here each variance is costly and their sum is not, so the widest scale's columns split what is left of it.
             widest = max((scale.columns for scale in self.scales), key=len)
-            others, shares = np.setdiff1d(np.flatnonzero(tightness), widest), np.zeros(width)
+            others = np.setdiff1d(np.flatnonzero(tightness), widest)
             shares[others] = factor.variances(sparse.diags_array(tightness, format="csr")[others])
             shares[widest] = (factor.prior_share(mode.penalty.diagonal()) - shares.sum()) / len(widest)  # type: ignore[arg-type]
             return shares
-        shares = factor.inverse_diagonal() * tightness * tightness
+        shares += factor.inverse_diagonal() * tightness * tightness
         if whitening is not None:
             rows = whitening * tightness[: len(whitening), None]
             shares[: len(rows)] = factor.variances(np.pad(rows, ((0, 0), (0, width - len(rows)))))
