@@ -82,8 +82,8 @@ def glm(
         if any(group.is_tuned for group in training.groups):
             from priorfit.checking.tuning import tuned
 
-            return RegressionFit(tuned(training))
-        return RegressionFit(fitted(training))
+            return RegressionFit(tuned(training), prior)
+        return RegressionFit(fitted(training), prior)
 
 
 def path(

@@ -13,7 +13,7 @@ from priorfit.objective.assignment import Group
 from priorfit.priors import MultivariateNormal, Prior
 from priorfit.priors.learn import LEARN
 
-_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "ratio"}
+RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "ratio"}
 _POOLING_FORMATS = {"n": ",.7g", "shrinkage": ".0%"}
 
 
@@ -98,7 +98,7 @@ def _coefficients(
 ) -> Table:
     names, shown = model.layout.names, _rows_to_show(model)
     keys = [key for key in columns if key not in ("observed", "unpooled") and not (exp and key == "se")]
-    labels = {"estimate": _RATIOS.get(model.family.link.name, "exp(estimate)") if exp else "estimate"}
+    labels = {"estimate": RATIOS.get(model.family.link.name, "exp(estimate)") if exp else "estimate"}
     labels |= {"se": "se", "lower": "2.5%", "upper": "97.5%", "n": "n", "shrinkage": "shrunk"}
     has_prior = bool(model.groups)
     rows = []

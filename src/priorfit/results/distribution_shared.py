@@ -21,6 +21,7 @@ from priorfit.distributions.uncertainty.other_priors import surprises, under_wid
 from priorfit.errors import InputError
 from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.priors import Prior
+from priorfit.results.pictures import DistributionPictures
 from priorfit.results.sensitivity import Point, Sensitivity
 
 
@@ -30,7 +31,7 @@ def pandas() -> Any:
     return pd
 
 
-class SharedFit(ABC):
+class SharedFit(DistributionPictures, ABC):
     """What one sample's fit and a fit by groups share. Tables hold the estimated parameters, not the known ones."""
 
     _estimate: Estimate

@@ -24,8 +24,13 @@ quiet = np.errstate(all="ignore")
 class Estimates:
     _model: Model
 
-    def __init__(self, model: Model) -> None:
-        self.__dict__["_model"] = model
+    def __init__(self, model: Model, stated_prior: Any = ...) -> None:
+        """`stated_prior` is `glm`'s argument, for the report."""
+        state = self.__dict__
+        state["_model"], state["_stated_prior"] = (
+            model,
+            stated_prior.copy() if type(stated_prior) is dict else stated_prior,
+        )
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A fit is immutable.")

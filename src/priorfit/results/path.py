@@ -73,6 +73,12 @@ class Path:
             raise InputError(f"scale must be a positive finite number, not {scale!r}.")
         return RegressionFit(self._model.model_at(float(scale)))
 
+    def plot(self, kind: str | None = None, of: Any = None, *, ax: Any = None) -> Any:
+        """Draw each coefficient, or those that `of` names, against the scale. Return the Matplotlib axes."""
+        from priorfit.results.plotting import path_kinds, plot
+
+        return plot(path_kinds(self), kind, of, ax)
+
     @cached_property
     @quiet
     def _edf(self) -> Floats:

@@ -15,13 +15,14 @@ from priorfit.inference.pooling import pooling_columns
 from priorfit.results.checks import Checks
 from priorfit.results.estimates import quiet
 from priorfit.results.labelled import labelled_frame
+from priorfit.results.pictures import RegressionPictures
 from priorfit.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class RegressionFit(Uncertainty, Checks):
+class RegressionFit(Uncertainty, Checks, RegressionPictures):
     """The result of `glm`. It is immutable, and computes what costs more than the fit on first use."""
 
     @cached_property

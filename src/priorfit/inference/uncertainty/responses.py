@@ -27,7 +27,7 @@ def variance(family: Any, mean: Floats, dispersion: Floats, theta: Floats, trial
     return np.asarray(dispersion * (mean + mean**2 / theta if is_count(family) else mean ** _power(family)))
 
 
-def _distribution(family: Any, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
+def chance_of_at_most(family: Any, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
     """Return the chance of at most `y`. A count is in units of the dispersion, and is smooth between whole numbers."""
     power = _power(family)
     if family.is_binary:
@@ -74,7 +74,9 @@ def response_quantiles(
         return np.exp(x) - counts if on_logs else x
 
     def beyond(x: Floats, rows: Integers) -> Floats:
-        below = _distribution(family, response(x)[:, None], means[rows], dispersion[rows], theta, trials[rows, None])
+        below = chance_of_at_most(
+            family, response(x)[:, None], means[rows], dispersion[rows], theta, trials[rows, None]
+        )
         return np.asarray(special.ndtri((below @ weights).clip(1e-15, 1 - 1e-15)) - score)
 
     gap = beyond(start, np.arange(len(means)))

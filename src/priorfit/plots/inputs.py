@@ -1,0 +1,76 @@
+"""The columns that a regression read, before its formula transformed them."""
+
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import Column, Factor, as_factor
+from priorfit.design.encoders import MatrixEncoder, TermEncoder
+from priorfit.design.expressions import columns_in
+from priorfit.model.model import Model
+from priorfit.plots.coefficients import clearest_first
+from priorfit.plots.outcomes import within
+
+
+def plain_encoder(model: Model) -> Any:
+    """Return the encoder of one predictor, whether or not there are classes."""
+    return getattr(model.training.encoder, "base", model.training.encoder)
+
+
+def has_columns(model: Model) -> bool:
+    """A sparse matrix is left out: nearly all of each column is 0."""
+    encoder = plain_encoder(model)
+    return type(encoder) in (MatrixEncoder, TermEncoder) and len(encoder.columns) > 0
+
+
+def columns_of(model: Model, positions: Integers) -> dict[str, Column]:
+    """Return each column on some of the fitted rows. One that holds two values, or names levels, becomes a factor."""
+    encoder, origin, problem = plain_encoder(model), model.training.origin, model.training.problem
+    if isinstance(encoder, MatrixEncoder):
+        blocks = (problem.base or problem).rows.each(lambda chunk: chunk.x.dense()[within(positions, chunk)])
+        matrix = np.vstack(blocks) if encoder.centre is None else np.vstack(blocks)[:, 1:] + encoder.centre
+        return dict(zip(encoder.columns, matrix.T, strict=True))
+    assert origin.frame is not None
+    rows, columns = positions if origin.kept is None else origin.kept[positions], {}
+    for name in encoder.columns:
+        is_label = name in encoder.parsed.labels
+        column = (origin.frame.labels(name) if is_label else origin.frame[name])[rows]
+        if is_label or isinstance(column, Factor) or np.isin(column, (0, 1)).all():
+            column = as_factor(column, name).without_unused_levels()
+        columns[name] = column
+    return columns
+
+
+def typical(column: Column, weights: Floats) -> Column:
+    """Return the median or the commonest level, as a column of one row."""
+    if isinstance(column, Factor):
+        return Factor(np.array([np.bincount(column.codes, weights).argmax()]), column.levels)
+    return np.quantile(column.astype(float), [0.5], method="inverted_cdf", weights=weights)
+
+
+def _columns_by_term(model: Model) -> dict[str, list[str]]:
+    encoder = plain_encoder(model)
+    if not isinstance(encoder, TermEncoder):
+        return {}
+    parsed = encoder.parsed
+    return {
+        term: [name for part in parts for text, _ in part.factors for name in columns_in(parsed.factors[text])]
+        for term, parts in parsed.scoped(frozenset(encoder.variables.spanning)).items()
+    }
+
+
+def partners_of(model: Model, name: str) -> list[str]:
+    """Return the columns that share a term with this one."""
+    return [other for names in _columns_by_term(model).values() if name in names for other in names if other != name]
+
+
+def most_telling_first(model: Model, table: Any) -> list[int]:
+    """Order the columns: those that are smoothed or pooled, and then the rest by their clearest coefficient."""
+    layout, by_term = model.layout, _columns_by_term(model)
+    places = {name: place for place, name in enumerate(plain_encoder(model).columns)}
+    terms = {int(position): term for term, positions in layout.terms.items() for position in positions}
+    names = [name for term, batch in layout.batches.items() if batch.kind != "factor" for name in by_term[term]]
+    for position in clearest_first(model, table):
+        names += by_term.get(terms.get(position, "")) or [layout.names[position].rpartition(":")[2]]
+    return [places[name] for name in dict.fromkeys([*names, *places]) if name in places]

@@ -1,0 +1,98 @@
+"""A regression's responses beside their fitted means, on as many rows as a picture needs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.arrays import Array, Floats, Integers
+from priorfit.design.rows import Chunk
+from priorfit.inference.uncertainty.responses import variance
+from priorfit.model.model import Model
+from priorfit.plots.chart import few
+
+MOST_ROWS = 200_000
+MOST_COPIES = 50_000
+_MOST_CELLS = 20_000_000
+
+
+class Outcomes(NamedTuple):
+    """`y`, `mean` and `variance` have a column for each class, or just one. The variance is at a weight of 1."""
+
+    positions: Integers  # among the fitted rows
+    y: Floats
+    mean: Floats
+    variance: Floats
+    size: Floats  # the exposure
+    copies: Floats
+    precision: Floats
+    trials: Floats
+    footnote: str
+
+    @property
+    def weight(self) -> Floats:
+        return np.asarray(self.copies * self.precision * self.trials)
+
+    def take(self, rows: Array) -> "Outcomes":
+        return Outcomes(*(values[rows] for values in self[:-1]), self.footnote)  # type: ignore[arg-type, call-arg]
+
+
+def outcomes_of(model: Model, columns: int = 1) -> Outcomes:
+    """`columns` counts the values that the caller will hold for each row."""
+    rows, coef, family = model.rows(current=columns > 1), model.mode.coef, model.family
+    classes = len(getattr(family, "classes", ()))
+    positions = few(rows.shape.rows, min(MOST_ROWS, max(_MOST_CELLS // (columns + 3 * classes), 1000)))
+
+    def of_chunk(chunk: Chunk) -> tuple[Floats, ...]:
+        own = within(positions, chunk)
+        seen, mean, ones = chunk.observed.take(own), family.mean(chunk.predictor(coef)[own]), np.ones(len(own))
+        size, *options = (ones if x is None else x for x in (seen.exposure, seen.copies, seen.precision, seen.trials))
+        if classes:
+            return seen.y[:, None] == np.arange(classes), mean, size, *options
+        mean = mean * size
+        if seen.offset is not None and family.link.name == "log":  # where an exposure is kept as an offset
+            size = np.exp(seen.offset)
+        return seen.y[:, None], mean[:, None], size, *options
+
+    y, mean, size, copies, precision, trials = map(np.concatenate, zip(*rows.each(of_chunk), strict=True))
+    scale, theta, one = np.array([model.dispersion, getattr(family, "theta", np.inf), 1])
+    spread = mean * (1 - mean) if classes else variance(family, mean, scale, theta, one)
+    footnote = f"From a random sample of the {rows.shape.rows:,} rows." * (len(positions) < rows.shape.rows)
+    return Outcomes(positions, y, mean, spread, size, copies, precision, trials, footnote)
+
+
+def within(positions: Integers, chunk: Chunk) -> Integers:
+    """Return the places in a chunk of some sorted positions."""
+    start, stop = np.searchsorted(positions, [chunk.positions.start, chunk.positions.stop])
+    return np.asarray(positions[start:stop] - chunk.positions.start)
+
+
+def copies_of(weights: Floats, most: int = MOST_COPIES) -> Integers:
+    """Repeat each row's position as often as its weight says, or return a random `most` of those."""
+    reached = np.cumsum(weights)
+    count = int(np.clip(round(reached[-1]), len(weights), 1e15))
+    return np.asarray(np.searchsorted(reached, (few(count, most) + 0.5) * reached[-1] / count))
+
+
+def bins_of(values: Floats, count: int) -> Integers:
+    """Number the values' bins, which hold about as many each. Equal values stay together."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) <= count:
+        return codes
+    edges = np.quantile(values, np.linspace(0, 1, max(count, 1) + 1)[1:-1])
+    return np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+
+
+def totals(bins: Integers, columns: Floats) -> Floats:
+    return np.column_stack([np.bincount(bins, column) for column in columns.T])
+
+
+def response_label(model: Model, level: Any = None) -> str:
+    """Say what a fitted mean is."""
+    description, name = model.description, model.description.response
+    if level is not None or description.event:
+        return f"P({name} = {description.event if level is None else level})"
+    if "trials" in description.options:
+        return f"{name} per trial"
+    if "exposure" in description.options:
+        return f"{name} per unit of {description.options['exposure'] or 'exposure'}"
+    return f"{name}, at an offset of 0" if "offset" in description.options and model.family.link.name == "log" else name

@@ -1,0 +1,167 @@
+"""A fitted distribution over its data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.distributions.estimate import Estimate
+from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.sample import Sample
+from priorfit.errors import InputError
+from priorfit.plots import checks
+from priorfit.plots.chart import BLUE, GREY, MOST_PANELS, Chart, Panel, choose, label
+from priorfit.plots.intervals import name_rows
+from priorfit.plots.outcomes import MOST_COPIES, copies_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 50
+_MOST_LEVELS = 15
+_BARS: Any = {"color": GREY, "alpha": 0.35, "label": "data"}
+
+
+def chosen_groups(estimate: Estimate, groups: Sequence[Any] | None, of: Any, most: int) -> tuple[list[int], str]:
+    """Unless some are named, take the largest groups that have an estimate."""
+    if groups is None:
+        return [0], ""
+    is_found, rows = ~np.isnan(estimate.theta[0]), estimate.description()
+    sizes = rows.n if rows.size is None else rows.total(rows.size)
+    order = np.argsort(-sizes, kind="stable")
+    chosen, footnote = choose("group", groups, of, order[is_found[order]].tolist(), most)
+    if not chosen or not is_found[chosen].all():
+        raise InputError("A group with no estimate has nothing to draw. See reasons.")
+    return chosen, footnote and f"{footnote[:-1]}: those with the most data."
+
+
+def fit(estimate: Estimate, groups: Sequence[Any] | None, of: Any) -> Chart:
+    chosen, footnote = chosen_groups(estimate, groups, of, MOST_PANELS)
+    rows = estimate.rows()
+    panels = [_panel(estimate, rows.select(np.array([k])), k, "" if groups is None else groups[k]) for k in chosen]
+    caption = "The data are in grey, and the fitted distribution in blue."
+    if rows.censoring is not None:
+        caption += " Some values are only known to lie in a range, so the curve is the share above each value."
+    return Chart(panels, caption, footnote, legend=True)
+
+
+def qq(estimate: Estimate) -> Chart:
+    rows = estimate.rows()
+    footnote = f"From a random sample of {MOST_COPIES:,} values." * bool(np.sum(rows.n) > MOST_COPIES)
+    rows = rows.take(copies_of(rows.row_weights))
+    theta = estimate.theta if rows.codes is None else estimate.theta[:, rows.codes]
+    lower, upper = _ranges(estimate, rows)
+    if rows.censoring is not None:
+        footnote += " A censored value is drawn from the fitted distribution, which flatters the fit."
+    if np.isnan(theta).any(axis=0).all():
+        raise InputError("No group has an estimate, so there is nothing to draw. See reasons.")
+    shares = (np.where(np.isnan(theta[0]), np.nan, _at_most(estimate, rows, end, theta)) for end in (lower, upper))
+    return checks.qq(checks.normal_scores(*shares), footnote.strip())
+
+
+def _ranges(estimate: Estimate, rows: Sample) -> Floats:
+    """Return the ends of `lower < value <= upper`, for every row."""
+    exact = np.array([rows.y - estimate.model.family.support.discrete, rows.y])
+    return exact if rows.censoring is None else np.where(np.isnan(rows.censoring.T), exact, rows.censoring.T)
+
+
+def _at_most(estimate: Estimate, rows: Sample, values: Floats, theta: Floats) -> Floats:
+    """Return each row's chance of at most these values, given its trials or exposure and any truncation."""
+    family = estimate.model.family
+    scipy, arguments = family.as_scipy(rows.size, *theta)
+    if rows.truncation is None:
+        return np.asarray(scipy.cdf(values, *arguments))
+    lower, upper = (scipy.sf(end, *arguments) for end in rows.truncation.T)
+    return np.asarray((lower - scipy.sf(values, *arguments)) / (lower - upper)).clip(0, 1)
+
+
+def _panel(estimate: Estimate, rows: Sample, group: int, title: Any) -> Panel:
+    family, theta = estimate.model.family, estimate.theta[:, group]
+    if isinstance(family, Categorical):
+        shares = np.bincount(rows.y.astype(int), rows.weights, len(theta)) / rows.row_weights.sum()
+        draw = partial(_levels, estimate.model.names, shares, theta)
+    else:
+        draw = partial(_histogram if rows.censoring is None else _survival, estimate, rows, theta)
+
+    def panel(ax: Axes) -> None:
+        draw(ax)
+        ax.set_title(label(title, 30))
+
+    return panel
+
+
+def _expected(estimate: Estimate, rows: Sample, theta: Floats, values: Floats) -> Floats:
+    """Return the share of the rows that the fit expects at or below each value."""
+    is_alike = rows.size is None and rows.truncation is None
+    some = rows.take(slice(1) if is_alike else copies_of(rows.row_weights, 1000))
+    return np.asarray(_at_most(estimate, some, values[:, None], theta).mean(axis=1))
+
+
+def _levels(names: Sequence[Any], shares: Floats, theta: Floats, ax: Axes) -> None:
+    shown = np.sort(np.argsort(-theta, kind="stable")[:_MOST_LEVELS])
+    ax.barh(range(len(shown)), shares[shown], **_BARS)
+    ax.plot(theta[shown], range(len(shown)), "o", color=BLUE, label="fitted")
+    name_rows(ax, [names[level] for level in shown], 24)
+    ax.set_xlabel("share" + f" ({len(shown)} commonest of {len(names):,} levels)" * (len(shown) < len(names)))
+
+
+def _histogram(estimate: Estimate, rows: Sample, theta: Floats, ax: Axes) -> None:
+    y, weights = rows.y, rows.row_weights / rows.row_weights.sum()
+    some, has_trials = y[copies_of(rows.row_weights)], estimate.model.family.size_name == "trials"
+    low, high = np.quantile(some, [0.01, 0.99], method="nearest")
+    low, high = (
+        max(y.min(), low - (high - low)),
+        min(y.max(), high + (high - low) / 2),
+    )  # a far tail would fill the axis
+    if estimate.model.family.support.discrete:
+        margin = np.ceil(3 * np.sqrt(high + 1) / len(some))  # a few values do not show the distribution's range
+        most = estimate.model.family.support.upper if rows.size is None or not has_trials else rows.size.max()
+        low, high = max(low - margin, 0), min(high + margin, most)
+        step = np.ceil((high - low + 1) / _MOST_BARS)
+        edges = np.arange(low - 1, high + step, step) + 0.5
+        centres = edges[:-1] + step / 2
+        ax.bar(centres, np.histogram(y, edges, weights=weights)[0], 0.85 * step, **_BARS)
+        ax.plot(centres, np.diff(_expected(estimate, rows, theta, edges - 0.5)), "o", color=BLUE, ms=5, label="fitted")
+        ax.locator_params(axis="x", integer=True)
+    else:
+        edges = np.histogram_bin_edges(some, int(np.clip(2 * len(some) ** 0.4, 4, _MOST_BARS)), (low, high))
+        heights = np.histogram(y, edges, weights=weights)[0] / np.diff(edges)
+        fine = edges[0] + np.ptp(edges) * np.linspace(-0.06, 1.06, 400)
+        density = np.diff(_expected(estimate, rows, theta, fine)) / np.diff(fine)
+        ax.stairs(heights, edges, fill=True, **_BARS)
+        ax.plot(fine[1:] - np.diff(fine) / 2, np.where(density > 0, density, np.nan), color=BLUE, label="fitted")
+        ax.set_ylim(0, 1.05 * np.clip(density.max(), heights.max(), 2 * heights.max()))
+    hidden = weights[(y < edges[0]) | (y > edges[-1])].sum()
+    ax.set_xlabel("value" + f" ({100 * hidden:.2g}% lie off the axis)" * bool(hidden))
+    ax.set_ylabel("share" if estimate.model.family.support.discrete else "density")
+
+
+def _survival(estimate: Estimate, rows: Sample, theta: Floats, ax: Axes) -> None:
+    rows = rows.take(copies_of(rows.row_weights))
+    rows.weights, ends = None, _ranges(estimate, rows)
+    finite = ends[np.isfinite(ends)]
+    grid = np.linspace(finite.min() - 0.03 * np.ptp(finite), finite.max(), 500)
+    assert rows.censoring is not None
+    is_exact, is_right = np.isnan(rows.censoring[:, 0]), ends[1] == np.inf
+    if (is_exact | is_right).all() and (rows.truncation is None or np.isinf(rows.truncation[:, 1]).all()):
+        entries = np.full(len(rows.y), -np.inf) if rows.truncation is None else rows.truncation[:, 0]
+        observed = _kaplan_meier(entries, np.where(is_exact, ends[1], ends[0]), is_exact, grid)
+        ax.step(grid, observed, where="post", color=GREY, label="data (Kaplan-Meier)")
+        scipy, arguments = estimate.model.family.as_scipy(None if rows.size is None else rows.size[:200], *theta)
+        expected = (scipy.sf(grid[:, None], *arguments) / scipy.sf(entries.min(), *arguments)).mean(axis=1).clip(0, 1)
+    else:
+        least, most = (1 - np.searchsorted(np.sort(end), grid, "right") / len(end) for end in ends)
+        ax.fill_between(grid, least, most, step="post", **_BARS | {"label": "what the data allow"})
+        expected = 1 - _expected(estimate, rows, theta, grid)
+    ax.plot(grid, expected, color=BLUE, label="fitted")
+    ax.set(xlabel="value", ylabel="share above the value", ylim=(0, 1.03))
+
+
+def _kaplan_meier(entries: Floats, exits: Floats, is_event: Any, grid: Floats) -> Floats:
+    times, events = np.unique(exits[is_event], return_counts=True)
+    at_risk = np.searchsorted(np.sort(entries), times) - np.searchsorted(np.sort(exits), times)
+    return np.append(1, np.cumprod(1 - events / at_risk))[np.searchsorted(times, grid, "right")]

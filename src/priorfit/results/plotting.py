@@ -1,0 +1,122 @@
+"""Which plots each result has, and what they are drawn from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.distributions.conjugate import Updated
+from priorfit.errors import InputError, listing
+from priorfit.inference.uncertainty.hyperparameters import is_quasi
+from priorfit.plots import checks, coefficients, effects, intervals, parameters, samples
+from priorfit.plots.chart import Chart, show
+from priorfit.plots.inputs import has_columns
+from priorfit.plots.outcomes import outcomes_of
+
+
+class Kind(NamedTuple):
+    """`chart` takes the names in `of`. The first kind of a result that applies is its default."""
+
+    title: str
+    chart: Callable[[Any], Chart]
+    applies: bool = True
+    takes_names: bool = True
+
+
+def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None) -> dict[str, Kind]:
+    model, table = fit._model, cache(fit.table)
+    rows, has_residuals = cache(lambda: outcomes_of(model)), fit.family != "multinomial"
+
+    def risk(_: None) -> Chart:
+        diagnosis = fit.diagnose()
+        return checks.risk(diagnosis.curve, diagnosis.train_risk, diagnosis.loo_risk)
+
+    effect = Kind(
+        "Each column's effect", lambda of: effects.effects(model, table(), fit.predict_interval, of), has_columns(model)
+    )
+    has_smooth = any(batch.kind == "smooth" for batch in model.layout.batches.values())
+    return {
+        **({"effects": effect} if has_smooth and not exp else {}),
+        "coefficients": Kind(
+            "Estimates and their intervals", lambda of: coefficients.coefficients(model, table(), of, exp)
+        ),
+        "effects": effect,
+        "pooling": Kind(
+            "Raw and pooled estimates",
+            lambda of: coefficients.pooling(model, table(), of),
+            bool(coefficients.pooled_terms(model)),
+        ),
+        "posterior": Kind(
+            "Prior, likelihood and posterior",
+            lambda of: coefficients.posterior(model, table(), fit.prior, lambda: fit._posterior, of),
+        ),
+        "sensitivity": _sensitivity(
+            fit, sensitivity, bool(model.groups), lambda: coefficients.clearest_first(model, table())
+        ),
+        "risk": Kind("Overfitting and the prior's strength", risk, takes_names=False),
+        "calibration": Kind("Predicted and observed", lambda of: checks.calibration(model, rows(), of)),
+        "residuals": Kind("Residuals", lambda _: checks.residuals(model, rows()), has_residuals, False),
+        "qq": Kind(
+            "The residuals' distribution",
+            lambda _: checks.regression_qq(model, rows()),
+            has_residuals and not is_quasi(model.family),
+            False,
+        ),
+    }
+
+
+def distribution_kinds(fit: Any, sensitivity: Any = None) -> dict[str, Kind]:
+    estimate, groups, model = fit._estimate, fit._origin.groups, fit._estimate.model
+    has_order = fit.distribution != "categorical"
+    # Groups of a row or two are fitted so closely that a comparison with their data would mislead.
+    has_data = groups is None or bool(np.sum(estimate.n) >= 5 * len(groups))
+    overlay = Kind("The fit and the data", lambda of: samples.fit(estimate, groups, of), has_data, groups is not None)
+    return {
+        **({"fit": overlay} if groups is None else {}),
+        "pooling": Kind(
+            "Raw and pooled estimates",
+            lambda _: parameters.pooling(fit._uncertainty, groups),
+            estimate.pool is not None,
+            False,
+        ),
+        "estimates": Kind(
+            "Estimates and their intervals",
+            lambda of: parameters.estimates(fit._uncertainty, groups, of),
+            bool(model.free),
+        ),
+        "fit": overlay,
+        "posterior": Kind(
+            "Prior, likelihood and posterior" if model.has_prior else "Likelihood",
+            lambda of: parameters.posterior(fit._uncertainty, groups, of),
+            has_order and bool(model.free) and (groups is None or isinstance(estimate.posterior, Updated)),
+        ),
+        "sensitivity": _sensitivity(fit, sensitivity, model.has_prior, lambda: None),
+        "qq": Kind("Quantile by quantile", lambda _: samples.qq(estimate), has_order and has_data, False),
+    }
+
+
+def path_kinds(path: Any) -> dict[str, Kind]:
+    return {"path": Kind("Path", lambda of: coefficients.path(path.params, path._model.training.problem.layout, of))}
+
+
+def _sensitivity(fit: Any, known: Any, applies: bool, usual: Callable[[], list[int] | None]) -> Kind:
+    def chart(of: Any) -> Chart:
+        sensitivity = known or fit.sensitivity()
+        return intervals.sensitivity(sensitivity.table(), sensitivity.curve, usual(), of)
+
+    return Kind("Sensitivity to the prior", chart, applies)
+
+
+@np.errstate(all="ignore")
+def plot(kinds: Mapping[str, Kind], kind: str | None, of: Any, ax: Any) -> Any:
+    usable = [name for name, one in kinds.items() if one.applies]
+    kind = usable[0] if kind is None else kind
+    if not isinstance(kind, str) or kind not in usable:
+        fault = "does not apply to this fit" if isinstance(kind, str) and kind in kinds else "is unknown"
+        raise InputError(f"The plot {kind!r} {fault}. Choose from {listing([*map(repr, usable)], last='or')}.")
+    if of is not None and not kinds[kind].takes_names:
+        raise InputError(f"of= does not apply to the plot {kind!r}.")
+    return show(kinds[kind].chart(of), ax)
