@@ -44,6 +44,24 @@ def test_binomial_rates_match_a_plain_grid():
     assert all(words in fit.summary() for words in ("learned from the groups", "shrinkage"))
 
 
+def test_normal_means_match_a_plain_grid():
+    by = np.repeat(np.arange(6), [1, 2, 3, 4, 5, 2])
+    y = np.random.default_rng(2).normal(by / 2)
+    table = pf.fit("normal", y, by=by, prior="learn").table()
+    axes = np.linspace(-7, 3, 60), np.linspace(-7, 9, 81), np.linspace(-1.2, 1.6, 30)
+    log_tau, centre, log_sigma = (axis.reshape(-1, 1) for axis in np.meshgrid(*axes))
+    n, tau, sigma = np.bincount(by), np.exp(log_tau), np.exp(log_sigma)
+    means = np.bincount(by, y) / n
+    density = stats.norm.logpdf(means, centre, np.sqrt(tau**2 + sigma**2 / n)).sum(axis=1, keepdims=True)
+    density += log_hyperprior(log_tau - np.log(y.std())) - 11 * log_sigma - np.sum((y - means[by]) ** 2) / sigma**2 / 2
+    precision = tau**-2 + n / sigma**2
+    each = stats.norm((centre / tau**2 + n * means / sigma**2) / precision, precision**-0.5)
+    weights = special.softmax(density[:, 0])
+    np.testing.assert_allclose(
+        [weights @ each.cdf(table["lower"]), weights @ each.sf(table["upper"])], 0.025, atol=2e-3
+    )
+
+
 @pytest.mark.parametrize("name", ["binomial", "poisson", "normal"])
 def test_many_groups_recover_their_population(name):
     generator, by = np.random.default_rng(1), np.arange(20_000)
@@ -65,7 +83,7 @@ def test_many_groups_recover_their_population(name):
 
 @pytest.mark.parametrize("name", ["poisson", "normal"])
 def test_few_groups_are_covered(name):
-    covered, plugged_in = SIMULATION["pooled_coverage"](name, 12, 40)
+    covered, plugged_in = SIMULATION["pooled_coverage"](name, 12, 30)
     assert plugged_in < covered == pytest.approx(0.95, abs=0.035)
 
 

@@ -94,7 +94,7 @@ class Pool:
         data, is_few = np.array([distinct.real, distinct.imag]), len(distinct) <= _MOST_MIXED
         # Distinct groups are numbered as they first appear.
         data = data[:, : places[:first].max() + 1]
-        points = self._points(610 if is_few else 55)
+        points = self._points(int(np.clip(40_000 // len(distinct), 610, 10_000)) if is_few else 55)
         blocks = [data[:, block] for block in slices(data.shape[1], 128 if is_few else 1024)]
         parts = np.hstack(map_items(lambda block: self._ends_and_mean(points, block, tail, is_few), blocks))
         parts = np.where(places < data.shape[1], parts.take(places, axis=1, mode="clip"), np.nan)
