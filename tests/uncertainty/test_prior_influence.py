@@ -72,3 +72,12 @@ def test_a_new_pooled_level_gets_the_learned_scale():
 def test_a_transform_that_would_change_its_meaning_is_refused():
     with pytest.raises(pf.InputError, match=r"scale\(x\)"):
         pf.glm("y ~ scale(x)", sample()).as_prior()
+
+
+def test_arrays_in_three_batches():
+    data, prior = sample(rows=30), pf.Normal(0, 0.3)
+    x, y = data[["x", "z"]].to_numpy(), data.y.to_numpy()
+    whole = pf.glm(x, y, prior=prior, **KNOWN)
+    for rows in np.split(np.arange(30), 3):
+        prior = (fit := pf.glm(x[rows], y[rows], prior=prior, **KNOWN)).as_prior()
+    assert_allclose(fit.table(), whole.table())

@@ -46,7 +46,13 @@ def carried_prior(model: Model, posterior: Posterior) -> CarriedPrior:
     for group in model.groups:
         for_new |= getattr(group.prior, "for_new", {})
     means = dict(zip(layout.names, matrix @ mean, strict=False))
-    return CarriedPrior(means, (cov + cov.T) / 2, for_new, dict(model.description.base_levels))
+    try:
+        return CarriedPrior(means, (cov + cov.T) / 2, for_new, dict(model.description.base_levels))
+    except InputError:
+        raise InputError(
+            "This posterior is too thin to be held as a covariance: the fit is exact, or some columns are nearly "
+            "collinear. Subtract a typical value from any variable that has powers or products."
+        ) from None
 
 
 def _for_new_columns(group: Group | None) -> Any:

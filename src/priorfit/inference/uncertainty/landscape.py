@@ -34,6 +34,10 @@ class Landscape:
         # A node's quadrature weight is its weight less its approximate evidence, which the sampler works out afresh.
         self._constants = np.log(nodes.weights / shares) - evidence + np.linalg.slogdet(self.roots)[1]
         self._constants += [setting.log_constant for setting in self.settings]
+        if gaussians.has_jeffreys and reads_rows:
+            # The information grows with theta, which must not count as a belief that theta is large.
+            mode = gaussians.model.mode.coef[None]
+            self._constants -= [log_jeffreys(gaussians.rows, setting.family, mode)[0] for setting in self.settings]
         hyperparameters, basis = gaussians.hyperparameters, gaussians.model.mode.basis
         self._widths = np.array([hyperparameters.widths(setting.ratios) for setting in self.settings])
         self._centre = np.zeros(len(identity)) + hyperparameters.penalty.centre
