@@ -84,7 +84,8 @@ class Newton:
     def curvature_cost(self) -> float:
         """Return roughly how many gradient passes a new curvature costs, or 0 where it is as good as free."""
         rows, shape = self.loss.rows, self.loss.rows.shape
-        if not self.loss.has_exact_curvature:
+        is_expected = self.penalty.corners is not None and not (self.loss.family.is_convex or self.loss.is_implicit)
+        if is_expected or not self.loss.has_exact_curvature:
             return 3.0  # a new one would be no better than the old one with its corrections
         if rows.is_small or self.loss.family.is_quadratic or self.loss.is_implicit:
             return 0.0
