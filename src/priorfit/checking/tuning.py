@@ -158,7 +158,7 @@ class _Tuning:
             dispersion = math.exp(log_dispersion)
             penalty = self.ray.at(scale * (dispersion / self.dispersion) ** (1 / self.ray.power))
             mode = find_mode(problem, self.family, penalty, dispersion, mode)
-            return math.log(max(mode.loss.pearson(mode.coef) / max(n - mode.edf, min(1, n)), floor))
+            return math.log(max(mode.pearson() / max(n - mode.edf, min(1, n)), floor))
 
         dispersion = math.exp(fixed_point(update, math.log(self.dispersion)))
         return mode, dispersion

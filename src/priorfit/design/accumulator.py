@@ -33,6 +33,8 @@ class Shape(NamedTuple):
     @property
     def is_wide(self) -> bool:
         """Whether products with the rows are a quicker way to a Newton step than a stored curvature is."""
+        if self.predictors > 1 and 300 < self.width > self.rows / 4:
+            return True
         if self.sparse or self.predictors > 1:
             return self.square > (4000 if self.levels else 1500)
         return self.dense > 300 and self.dense > min(1.5 * self.rows, LARGEST_SQUARE)

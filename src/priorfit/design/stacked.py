@@ -24,9 +24,14 @@ class Stack:
 
     def by_predictor(self, coef: Floats) -> Floats:
         """Return the coefficients as a matrix of columns by predictors."""
-        grid = np.zeros((self.column[-1] + 1, len(self.loadings)))
-        grid[self.column, self.kind] = coef
-        return grid @ self.loadings
+        grid = np.zeros((self.column[-1] + 1) * len(self.loadings))
+        grid[self.cells] = coef
+        return grid.reshape(-1, len(self.loadings)) @ self.loadings
+
+    @cached_property
+    def cells(self) -> Integers:
+        """Where each coefficient lies in a flattened matrix of columns by kinds."""
+        return self.column * len(self.loadings) + self.kind
 
     @cached_property
     def members(self) -> list[tuple[Integers, Floats]]:
@@ -57,7 +62,7 @@ class StackedBlock(Block):
     def transposed_times(self, values: Floats) -> Floats:
         if values.ndim > 2:
             return np.column_stack([self.transposed_times(part) for part in np.moveaxis(values, -1, 0)])
-        return (self.base.transposed_times(values) @ self.stack.loadings.T)[self.stack.column, self.stack.kind]
+        return (self.base.transposed_times(values) @ self.stack.loadings.T).take(self.stack.cells)
 
     def normal_times(self, weights: Any, vector: Floats) -> Floats:
         if vector.ndim > 1:
@@ -67,7 +72,7 @@ class StackedBlock(Block):
     def squares(self, weights: Any) -> Floats:
         loadings = self.stack.loadings.T
         by_kind = weights.diagonal @ loadings**2 + weights.sign * (weights.vector @ loadings) ** 2
-        return self.base.squares(by_kind)[self.stack.column, self.stack.kind]
+        return self.base.squares(by_kind).take(self.stack.cells)
 
     def noise(self, weights: Any, generator: np.random.Generator, count: int) -> Floats:
         values, vectors = np.linalg.eigh(weights.matrices())
@@ -127,6 +132,18 @@ class StackedDesign(Design):
         dense, copies = int(np.searchsorted(stack.column, base.shape.dense)), len(stack.column) / base.shape.width
         sparse_width, predictors = len(stack.column) - dense, stack.loadings.shape[1]
         self.shape = Shape(base.shape.rows, dense, sparse_width, 0, base.shape.entries * copies, predictors)
+
+    @cached_property
+    def shifts(self) -> Sparse | None:
+        """A row for each column that every class has, marking its coefficients: no probability sees them all move."""
+        stack = self.stack
+        is_whole = np.bincount(stack.column)[stack.column] == len(stack.loadings)
+        if not (is_whole.any() and np.array_equal(stack.loadings, np.eye(len(stack.loadings)))):
+            return None
+        slots = np.flatnonzero(is_whole)
+        return sparse.csr_array(
+            (np.ones(len(slots)), (stack.column[slots], slots)), (stack.column[-1] + 1, len(is_whole))
+        )
 
     def block(self, rows: slice, sparse: Sparse | None) -> Block:
         return StackedBlock(self.base.block(rows, sparse), self.stack)

@@ -1,5 +1,6 @@
 """The Newton step under corners (a lasso's kinks, or bounds): exact, by an active-set method on one Cholesky factor."""
 
+import math
 import threading
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ class _Pieces(NamedTuple):
 class ActiveSet:
     """Minimises `gradient' d + d' curvature d / 2 + corners(coef + d)`, starting from the last call's face."""
 
+    left = math.inf  # about the most that the decrement can be after the last step, if the curvature is right
+
     def __init__(self, curvature: Floats, corners: Corners) -> None:
         self.corners, self.face, self._secants = corners, Face(curvature), Secants(most=8)
         diagonal = curvature.diagonal()
@@ -37,7 +40,7 @@ class ActiveSet:
 
     def step(self, coef: Floats, gradient: Floats, learn: bool) -> Floats:
         """With `learn`, the gradients seen before correct a curvature that is out of date."""
-        point, pull, is_solved, stalls = coef.copy(), gradient, False, 0
+        point, pull, is_solved, stalls, self.left = coef.copy(), gradient, False, 0, math.inf
         if learn:
             self._secants.learn(coef, gradient)
         for _ in range(50 + 10 * len(coef)):
@@ -47,6 +50,8 @@ class ActiveSet:
             if is_solved:
                 self._nudge_strays(point, descent, pinned)
             entering = self._entering(descent, pinned, pull, is_solved)
+            if is_solved and not len(entering) and self.face.is_well_conditioned():
+                self.left = 1e4 * float(np.square(descent / self._sizes).sum())
             if (is_solved and not len(entering)) or stalls > 3:
                 break
             if len(entering):

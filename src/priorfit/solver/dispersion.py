@@ -10,6 +10,7 @@ from priorfit.design.rows import Chunk
 from priorfit.likelihood.family import Family
 from priorfit.objective.penalty import Penalty
 from priorfit.solver.mode import Mode, find_mode
+from priorfit.solver.optimum import is_factorisable
 from priorfit.solver.problem import Problem
 from priorfit.solver.roots import fixed_point
 from priorfit.solver.search import can_whiten
@@ -28,7 +29,7 @@ class Dispersed(NamedTuple):
 def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float, near: Dispersed | None) -> Dispersed:
     if penalty.is_flat:
         mode = find_mode(problem, family, penalty, None)
-        return Dispersed(mode, mode.loss.pearson(mode.coef) / (n - mode.edf) if n > mode.edf else math.nan)
+        return Dispersed(mode, mode.pearson() / (n - mode.edf) if n > mode.edf else math.nan)
     total = null_dispersion(problem, family, n)
     best = _follow(problem, family, penalty, n, total, total, near and near.mode)
     # A prior at odds with the data has two fixed points: a good fit, and a poor one with a large dispersion.
@@ -51,13 +52,16 @@ def _follow(
     def update(log_dispersion: float) -> float:
         nonlocal mode, last
         mode = find_mode(problem, family, penalty, last := math.exp(max(log_dispersion, floor)), mode)
-        left, pearson = n - mode.edf, mode.loss.pearson(mode.coef)
+        left, pearson = n - mode.edf, mode.pearson()
         updated = math.log(pearson / left) if pearson > 0 and left > 0 else -math.inf
         # With nothing left of `n - edf`, each step down only repeats the last, on ever fewer digits.
         has_collapsed = updated < log_dispersion and (left < 1e-4 or log_dispersion <= floor)
         return -math.inf if has_collapsed else max(updated, floor - 1)
 
-    found = fixed_point(update, math.log(start))
+    # An edf from random probes has only a few digits to settle.
+    shape = problem.rows.shape
+    is_probed = penalty.corners is None and not is_factorisable(shape, shape.square)
+    found = fixed_point(update, math.log(start), 1e-3 if is_probed else 1e-10)
     if found <= floor and not is_fragile:
         mode = find_mode(problem, family, penalty, last := math.exp(floor), mode)
     assert mode is not None

@@ -127,7 +127,7 @@ def _overrules(
         return False
     gain = remaining_gain(problem, mode, flat.times(fit.dispersion))
     if likelihood.dispersion is None:
-        pearson, left = mode.loss.pearson(mode.coef), n - flat.width
+        pearson, left = mode.pearson(), n - flat.width
         score = gain / max((pearson - gain) / left, 1e-12 * fit.dispersion)
     else:
         score, left = gain / fit.dispersion, 1e9

@@ -1,7 +1,7 @@
 """The Cholesky factor of the curvature among the free coefficients, updated in place as they come and go."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from priorfit.arrays import Floats, Integers, Mask
 
@@ -20,12 +20,17 @@ class Face:
     def root(self) -> Floats:
         return self._room[: len(self.members), : len(self.members)]
 
+    def is_well_conditioned(self) -> bool:
+        return bool((self.root.diagonal() ** 2 > 1e-4 * self.curvature.diagonal()[self.members]).all())
+
     def solve(self, right: Floats) -> Floats:
         return self._half_solve(self._half_solve(right, 1), 0)
 
     def _half_solve(self, right: Floats, transposed: int) -> Floats:
         if not len(right):
             return right
+        if len(right) < 64 and right.ndim > 1:  # LAPACK's own would wake BLAS's threads, however small the job
+            return blas.dtrsm(1.0, self.root, right, trans_a=transposed)  # type: ignore[no-any-return]
         return lapack.dtrtrs(self._room[:, : len(right)], right, trans=transposed)[0]  # type: ignore[no-any-return]
 
     def add(self, columns: Integers, insist: bool) -> None:

@@ -16,6 +16,7 @@ from priorfit.solver.cholesky import Cholesky
 from priorfit.solver.factor import Factor
 
 PROBES = 64
+_FEW_PROBES = 8
 _TIGHT = 1e-18  # of the squared residual
 
 
@@ -32,6 +33,16 @@ class Preconditioner:
         whole = operator.diagonal()[lead:]
         self.diagonal = np.maximum(whole - np.einsum("ij,ji->i", columns[lead:], self._links), 1e-10 * np.abs(whole))
         self.diagonal[self.diagonal == 0] = 1
+        self._shifts = shifts = getattr(operator.data.rows.design, "shifts", None)
+        if shifts is not None:
+            resistance = shifts @ operator.added
+            self._shifts = (shifts * np.where(resistance > 0, resistance, np.inf)[:, None] ** -0.5).tocsr()
+
+    def solve_with_shifts(self, right: Floats) -> Floats:
+        """Also solve along the shifts of all classes at once, which only the prior resists."""
+        if self._shifts is None:
+            return self.solve(right)
+        return np.asarray(self.solve(right) + self._shifts.T @ (self._shifts @ right))
 
     def solve(self, right: Floats) -> Floats:
         head = right[: len(self._links)]
@@ -55,10 +66,13 @@ class Iterative(Factor):
         """Return about what `right @ solve(right)` is, at no cost."""
         return float(right @ self._preconditioner.solve(right))
 
-    def approach(self, right: Floats, shrink: float, most: int) -> tuple[Floats, list[tuple[Any, Any]], bool]:
+    def approach(
+        self, right: Floats, shrink: float, most: int, smooth: Any = None
+    ) -> tuple[Floats, list[tuple[Any, Any]], bool]:
         """Step until each squared residual has shrunk by this factor. Also return the steps' lengths and turns."""
         solution, residual = np.zeros(right.shape), right.copy()
-        direction = self._preconditioner.solve(residual)
+        smooth = smooth or self._preconditioner.solve_with_shifts
+        direction = smooth(residual)
         size = _dots(residual, direction)
         history: list[tuple[Any, Any]] = []
         goal = shrink * size
@@ -70,7 +84,7 @@ class Iterative(Factor):
             length = np.where(size > 1e-8 * goal, size / bend, 0)
             solution += length * direction
             residual -= length * product
-            smoothed = self._preconditioner.solve(residual)
+            smoothed = smooth(residual)
             size, previous = _dots(residual, smoothed), size
             history.append((length, turn := np.where(length > 0, size / previous, 0)))
             direction = smoothed + turn * direction
@@ -105,6 +119,11 @@ class Iterative(Factor):
         diagonal = self._operator.diagonal()
         return np.asarray(1 / diagonal + np.square(draws - noise / diagonal[:, None]).mean(axis=1))
 
+    def prior_share(self, diagonal: Floats) -> float:
+        """A sum over this many columns needs few probes."""
+        few = self if self._count <= _FEW_PROBES else Iterative(self._operator, _FEW_PROBES)
+        return float(diagonal @ few.inverse_diagonal())
+
     def variances(self, combinations: Any) -> Floats:
         if combinations.shape[0] <= PROBES:
             right = as_dense(combinations.T)
@@ -122,7 +141,7 @@ class Iterative(Factor):
         """Add to the preconditioner's the rest, by Lanczos quadrature on the steps of conjugate gradients."""
         preconditioner, width = self._preconditioner, len(self._operator.added)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, self._count // 4))
-        history = np.array(self.approach(preconditioner.root_times(signs), 1e-8, 1000)[1])
+        history = np.array(self.approach(preconditioner.root_times(signs), 1e-8, 1000, preconditioner.solve)[1])
         rest = 0.0
         for lengths, turns in history.transpose(2, 1, 0):
             lengths, turns = lengths[lengths > 0], turns[lengths > 0][:-1]

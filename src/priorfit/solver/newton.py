@@ -55,6 +55,9 @@ class Newton:
             if not self.decrement < math.inf:
                 return False
             goal = self.goal = self._goal(dispersion, tolerance)
+            if self.decrement > goal >= self.inner.left():  # the step has checked optimality where it ends
+                self.coef, self.step = self.penalty.moved(self.coef, self.step), 0 * self.step
+                self.local, self.decrement = self.loss.at(self.coef, Curvature.NONE), 0.0
             # The last step gains as much as the one before it did, or the square of that with a new curvature.
             gain = max(rate * rate if self.is_fresh else rate / 100, best_gain) if rate < 1e-2 else 1.0
             if self.decrement * gain <= goal:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.design.accumulator import LARGEST_SQUARE
+from priorfit.design.accumulator import LARGEST_SQUARE, Shape
 from priorfit.design.gram import Gram
 from priorfit.design.layout import Basis
 from priorfit.likelihood.links import Curvature
@@ -37,6 +37,11 @@ class Rival(NamedTuple):
     gap: float
 
 
+def is_factorisable(shape: Shape, square: int) -> bool:
+    """Tell whether a curvature can be factorised exactly, given how many of its columns are not one factor's."""
+    return square <= LARGEST_SQUARE or (shape.predictors == 1 and shape.rows <= _MOST_ROWS_FOR_DUAL)
+
+
 @dataclass
 class Mode:
     """The minimum of `loss + penalty`, in the coordinates of `basis`. The penalty is on the scale of the deviance."""
@@ -56,6 +61,10 @@ class Mode:
     @property
     def objective(self) -> float:
         return self.deviance / 2 + float(self.penalty.value(self.coef))
+
+    def pearson(self) -> float:
+        """Return Pearson's chi-square, without a curvature of all the columns if only some were searched."""
+        return self.loss.pearson(self.coef) if self.screen is None else self.screen.mode.pearson()
 
     @cached_property
     def free(self) -> Integers:
@@ -84,8 +93,7 @@ class Mode:
     def has_exact_factor(self) -> bool:
         """Tell, without factorising, whether the variances will be exact."""
         shape = self.loss.rows.shape
-        square = np.count_nonzero(self.free < shape.square)
-        return bool(square <= LARGEST_SQUARE or (shape.predictors == 1 and shape.rows <= _MOST_ROWS_FOR_DUAL))
+        return is_factorisable(shape, int(np.count_nonzero(self.free < shape.square)))
 
     def _factorise(self, loss: Loss, penalty: Penalty, coef: Floats) -> Factor:
         if loss.is_implicit:

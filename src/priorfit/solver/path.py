@@ -114,8 +114,7 @@ def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -
     for index, mode in enumerate(modes):
         points.append(Point.of(Dispersed(mode, dispersion)))
         if index % 5 == 4 and (left := n - mode.edf) > n / 4:
-            pearson = mode.deviance if mode.loss.family.is_quadratic else mode.loss.pearson(mode.coef)
-            if 0 < pearson / left**2 < best:  # generalised cross-validation
+            if 0 < (pearson := mode.pearson()) / left**2 < best:  # generalised cross-validation
                 best, dispersion = pearson / left**2, pearson / left
     return scales * (dispersion / held.dispersion) ** (1 / ray.power), [
         point._replace(dispersion=dispersion) for point in points

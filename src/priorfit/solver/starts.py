@@ -99,10 +99,11 @@ def _class_shares(problem: Problem, family: Any) -> Floats:
 
 def _cold_search(loss: Loss, penalty: Penalty, plain: Floats, typical: Average, has_intercept: bool) -> Newton:
     rows, family, share = loss.rows, loss.family, typical.response
-    search = Newton.start(loss, penalty, _first_guess(loss, penalty, plain, typical, has_intercept))
-    search.rough = not (rows.is_small or family.is_quadratic or loss.is_implicit or penalty.jeffreys) and _is_tame(
-        search
-    )
+    guess = _first_guess(loss, penalty, plain, typical, has_intercept)
+    may_be_rough = not (rows.is_small or family.is_quadratic or loss.is_implicit or penalty.jeffreys)
+    search = Newton.start(loss, penalty, guess, rough=may_be_rough)
+    if may_be_rough and not _is_tame(search):
+        search = Newton.start(loss, penalty, guess)
     is_logistic = family.is_binary and family.is_canonical and penalty.is_normal
     if is_logistic and has_intercept and rows.observed.offset is None and 0 < share < 1:
         # Newton's first step falls short. Stretched to the estimate of discriminant analysis, it saves a pass or two.
@@ -117,11 +118,8 @@ def _cold_search(loss: Loss, penalty: Penalty, plain: Floats, typical: Average, 
 def _is_tame(pilot: Newton) -> bool:
     """Tell whether the sample's curvature will do for a first step, and single precision for the later ones."""
     diagonal = pilot.gram.diagonal()
-    return bool(
-        Cholesky(pilot.penalty.plus_curvature(pilot.gram)).conditioning() > 1e-4
-        and diagonal.min() > 1e-20
-        and diagonal.max() < 1e30
-    )
+    factor = pilot.inner.factor or Cholesky(pilot.penalty.plus_curvature(pilot.gram))
+    return bool(factor.conditioning() > 1e-4 and diagonal.min() > 1e-20 and diagonal.max() < 1e30)
 
 
 def _refuse_constant_response(problem: Problem, family: Family, penalty: Penalty, typical: Average) -> None:

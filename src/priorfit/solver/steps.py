@@ -31,6 +31,10 @@ class Step(ABC):
         `gradient` leaves out the corners. An inexact step need leave no less of the decrement than `goal`.
         """
 
+    def left(self) -> float:
+        """Return a bound on the decrement after the last step, were the loss quadratic."""
+        return np.inf
+
     def conditioning(self) -> float:
         return 1.0 if self.factor is None else self.factor.conditioning()
 
@@ -70,6 +74,9 @@ class ActiveSetStep(Step):
             head = self._solver.step(coef[:size], gradient[:size] - self._reduced.T @ gradient[size:], False)
             step = np.concatenate([head, -gradient[size:] / self._levels - self._reduced @ head])
         return step, _decrement(self._corners, coef, gradient, step)
+
+    def left(self) -> float:
+        return np.inf if self._learn else self._solver.left
 
 
 class _InexactStep(Step):
