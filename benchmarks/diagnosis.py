@@ -74,7 +74,7 @@ def verdicts(case, n, family, runs, seed=0):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 1000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[30, 100, 500])
     parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
     parser.add_argument("--cases", default="", help="only the cases whose name starts so")
     parser.add_argument("--seed", type=int, default=0)
