@@ -64,8 +64,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _split(self, params: Floats) -> tuple[Floats, Floats]:
         """Return the slopes and the intercepts of each row of coefficients."""
-        names = self.result_.params.index
-        has_intercept = names[0] == "Intercept" or names[0].endswith(":Intercept")
+        first = self.result_.params.index[0]
+        has_intercept = self.fit_intercept and (first == "Intercept" or first.endswith(":Intercept"))
         return params[..., int(has_intercept) :], params[..., 0] * has_intercept
 
 
@@ -109,7 +109,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         """`sample_weight` counts copies of a row."""
         columns = self._columns(X, is_new=False)
         if self.family in ("multinomial", "ordinal"):
-            raise InputError(f"For the {self.family} family, use Classifier.")
+            raise InputError(f"The {self.family} family predicts classes. Use Classifier, or pf.glm for their order.")
         self._fit(columns, _target(X, y, "numeric"), self.family, _weights(sample_weight), known=self.known)
         self.coef_, intercept = self._split(self.result_.params.to_numpy())
         self.intercept_ = float(intercept)

@@ -2,16 +2,24 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Floats, Integers
+from priorfit.arrays import Floats, Integers, Sparse
 from priorfit.data.observations import Observations
 from priorfit.design.bend import Bend
 from priorfit.errors import InputError
 from priorfit.likelihood.family import Family, Support
 from priorfit.likelihood.links import Curvature, ProbabilityLink
+
+
+class Contests(NamedTuple):
+    """`open` is a curvature that sees just the undecided mixtures. Row k of `won` is a decided one, of `rows[k]`."""
+
+    open: Bend
+    rows: Integers
+    won: Sparse
 
 
 @dataclass(frozen=True)
@@ -36,10 +44,11 @@ class ClassFamily(Family):
     def predictor_of_shares(self, shares: Floats) -> Floats: ...
 
     @abstractmethod
-    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
-        """Return the mixtures of predictors whose growth fits a row better, and how hard the row pulls on each."""
+    def contests(self, rows: Observations, eta: Floats, least_pull: float) -> Contests:
+        """Sort the mixtures of predictors whose growth fits a row better by whether the row still pulls on them."""
 
 
+@dataclass(frozen=True)
 class Multinomial(ClassFamily):
     """Each class has a predictor, and its probability is in proportion to the exponential of that."""
 
@@ -70,11 +79,16 @@ class Multinomial(ClassFamily):
     def predictor_of_shares(self, shares: Floats) -> Floats:
         return np.asarray(np.log(shares / shares[0]))
 
-    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
-        own, chances = _is_own(rows, eta.shape[-1]), self.mean(eta)
-        return [(own - other, chance) for other, chance in zip(np.eye(eta.shape[-1]), chances.T, strict=True)]
+    def contests(self, rows: Observations, eta: Floats, least_pull: float) -> Contests:
+        count = eta.shape[-1]
+        is_open = _is_own(rows, count) | (self.mean(eta) >= least_pull)
+        shares, (row, beaten) = is_open / is_open.sum(axis=1, keepdims=True), np.nonzero(~is_open)
+        won = _units(count, rows.y[row]) - _units(count, beaten)
+        is_contested = shares < 1  # else the terms cancel only to within rounding
+        return Contests(Bend(shares * is_contested, shares * is_contested, -1.0), row, won)
 
 
+@dataclass(frozen=True)
 class Ordinal(ClassFamily):
     """Predictor k is `x'b - cut_k`, and `P(y <= k) = F(-predictor_k)`. The curvature is always the observed one."""
 
@@ -125,9 +139,18 @@ class Ordinal(ClassFamily):
     def predictor_of_shares(self, shares: Floats) -> Floats:
         return -self.link.predictor(np.cumsum(shares)[:-1])
 
-    def contests(self, rows: Observations, eta: Floats) -> list[tuple[Floats, Floats]]:
+    def contests(self, rows: Observations, eta: Floats, least_pull: float) -> Contests:
         own, slope = _is_own(rows, eta.shape[-1] + 1), self.terms(rows, eta, Curvature.NONE)[1]
-        return [(mixture, -(mixture * slope).sum(axis=1)) for mixture in (-1.0 * own[:, :-1], 1.0 * own[:, 1:])]
+        sides, is_open = 1.0 * own[:, 1:] - own[:, :-1], np.abs(slope) >= least_pull
+        row, cut = np.nonzero(sides * ~is_open)
+        won = _units(eta.shape[-1], cut) * sides[row, cut, None]
+        return Contests(Bend(1.0 * is_open, np.zeros(eta.shape), 1.0), row, won.tocsr())
+
+
+def _units(count: int, positions: Any) -> Sparse:
+    from scipy import sparse
+
+    return sparse.eye_array(count, format="csr")[positions.astype(np.intp)]
 
 
 def _is_own(rows: Observations, count: int) -> Integers:

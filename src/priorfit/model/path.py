@@ -1,5 +1,6 @@
 """A regression along a range of scales: from `path`'s prior to its points."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from priorfit.model.training import Training
 from priorfit.objective.assignment import Group
 from priorfit.objective.loss import Loss
 from priorfit.objective.resolution import penalty_of
-from priorfit.priors import ElasticNet, Laplace, Normal, Prior
+from priorfit.priors import ElasticNet, Laplace, Learn, Normal, Prior
 from priorfit.solver.path import Point, Ray, default_path, fits_along
 
 _KINDS = (Laplace, Normal, ElasticNet)
@@ -24,7 +25,7 @@ def at_unit_scale(prior: Any) -> tuple[dict[Any, Any], set[str]]:
     entries = dict(prior) if isinstance(prior, Mapping) else {"*": prior}
     # In a dict the classes move and the values stay. A value on its own is a pattern.
     moving = {key: entry for key, entry in entries.items() if isinstance(entry, type) or not isinstance(prior, Mapping)}
-    patterns = {key: entry() if entry in _KINDS else entry for key, entry in moving.items()}
+    patterns = {key: entry() if any(entry is kind for kind in _KINDS) else entry for key, entry in moving.items()}
     if len({type(pattern) for pattern in patterns.values()}) != 1 or not all(
         isinstance(p, _KINDS) for p in patterns.values()
     ):
@@ -34,6 +35,8 @@ def at_unit_scale(prior: Any) -> tuple[dict[Any, Any], set[str]]:
         )
     for key, pattern in patterns.items():
         scale = pattern.laplace_scale if isinstance(pattern, ElasticNet) else pattern.scale
+        if isinstance(scale, Learn):
+            raise InputError(f"A path moves the scale, so it cannot be learned too. Use pf.{type(pattern).__name__}.")
         entries[key] = scaled(pattern, 1 / scale) if isinstance(scale, float) else pattern
     return entries, {key if isinstance(key, str) else listing(key) for key in patterns}
 
@@ -55,15 +58,24 @@ class PathModel:
     notes: Sequence[str]
 
     def edf(self) -> Floats:
+        self._refuse_changed_rows()
         problem = self.training.problem
         loss = Loss(problem.rows, self.training.likelihood.family)
         return np.array([p.mode(loss, problem, self.ray, s).edf for s, p in zip(self.scales, self.points, strict=True)])
 
     def model_at(self, scale: float) -> Model:
+        self._refuse_changed_rows()
         groups = [
             replace(g, prior=scaled(g.prior, scale)) if g.label in self.moving else g for g in self.training.groups
         ]
         return fitted(self.training._replace(groups=groups))
+
+    def _refuse_changed_rows(self) -> None:
+        rows, point = self.training.problem.rows, self.points[int(self.scales.argmax())]
+        if not rows.is_small:  # else they are a copy
+            now, size = 2 * Loss(rows, point.family).value(point.coef), max(p.deviance for p in self.points)
+            if not math.isclose(now, point.deviance, rel_tol=1e-8, abs_tol=1e-12 * size + 1e-20):
+                raise InputError("The data has changed since this path was fitted. Fit it again, or fit a copy.")
 
 
 def fitted_path(training: Training, moving: set[str], given: Any) -> PathModel:

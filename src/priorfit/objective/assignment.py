@@ -113,7 +113,7 @@ def _positions(key: Any, layout: Layout) -> Integers:
     for term, positions in layout.terms.items():
         if _spelling(term) == _spelling(name):
             return np.array(positions, dtype=int)
-    raise unknown_name("term or column in the prior", name, [*layout.terms, *layout.names])
+    raise unknown_name("term or column in the prior", name, [*dict.fromkeys([*layout.terms, *layout.names])])
 
 
 def _spelling(term: str) -> list[str]:

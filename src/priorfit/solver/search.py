@@ -141,7 +141,7 @@ class Search:
         if self.family.is_quadratic:
             return converged or self.newton.run(self.dispersion, 500, tolerance)
         if not converged:
-            self._refuse_separation()
+            self._refuse_separation(is_last_look=False)
             converged = self.newton.run(self.dispersion, 500, tolerance)
         is_ill_conditioned = self.newton.inner.conditioning() < rank.ILL_CONDITIONED
         if not converged or is_ill_conditioned or self._is_still_moving():
@@ -163,12 +163,12 @@ class Search:
         columns = np.flatnonzero(self.penalty.unrestrained(self.newton.coef, self.newton.step))
         return columns if self.problem.slopes_among(columns) else columns[:0]
 
-    def _refuse_separation(self) -> None:
+    def _refuse_separation(self, is_last_look: bool = True) -> None:
         from priorfit.solver.separation import refuse_separation
 
         if math.isfinite(self.newton.local.value) and len(columns := self._runaways()):
             coef = self.basis.unwhitened(self.newton.coef)
-            refuse_separation(self.problem.select(columns, coef), self.family, coef[columns])
+            refuse_separation(self.problem.select(columns, coef), self.family, coef[columns], is_last_look)
 
     def refuse_infinite_mean(self) -> None:
         """Under an inverse link the mean is infinite where eta is 0, and a heavy-tailed family can be drawn there."""

@@ -13,10 +13,10 @@ from scipy import optimize, sparse
 
 from priorfit.arrays import Floats, Mask
 from priorfit.data.observations import Observations
-from priorfit.design.accumulator import GramAccumulator
-from priorfit.design.gram import Gram, as_dense
+from priorfit.design.gram import Gram
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import NoEstimateError, listing
+from priorfit.likelihood.classes import Contests
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.solver.problem import USE_A_PRIOR, Problem
@@ -24,6 +24,7 @@ from priorfit.solver.rank import null_space
 from priorfit.solver.starts import average
 
 _MOST_COLUMNS_TO_PRUNE = 40
+_LARGEST_EARLY_PROGRAM = 20  # beyond this many unknowns, more Newton steps are the quicker way to a separating guess
 _CLEAR_MARGIN = 1e-5
 
 
@@ -31,7 +32,7 @@ class SeparationError(NoEstimateError):
     pass
 
 
-def refuse_separation(problem: Problem, family: Family, coef: Floats) -> None:
+def refuse_separation(problem: Problem, family: Family, coef: Floats, is_last_look: bool) -> None:
     """Raise if the loss on these columns, which have no prior, has no minimum. Name as few as explain that."""
     rows, flat = problem.rows, np.ones(len(coef), dtype=bool)
     split = _split_classes(rows, family, coef) if family.has_classes else _split(problem, family, coef)
@@ -45,7 +46,7 @@ def refuse_separation(problem: Problem, family: Family, coef: Floats) -> None:
     pull, mass = np.abs(extreme.sum(axis=0)), abs(extreme).sum(axis=0)
     alone = flat & (ordinary.diagonal() == 0) & (mass > 0) & (pull >= mass * (1 - 1e-12))
     names = set(problem.names(alone))
-    search = _Search(ordinary, extreme[abs(extreme) @ alone == 0], sizes, coef, _intercepts(problem))
+    search = _Search(ordinary, extreme[abs(extreme) @ alone == 0], sizes, coef, _intercepts(problem), is_last_look)
     while (direction := search.smallest_direction(flat & ~alone)) is not None:
         names.update(problem.columns_in(direction[:, None], sizes))
         search.extreme = search.extreme[search.margins(direction) <= _CLEAR_MARGIN]
@@ -69,18 +70,22 @@ def _split(problem: Problem, family: Family, coef: Floats) -> tuple[Gram, list[A
 def _split_classes(rows: Rows, family: Any, coef: Floats) -> tuple[Gram, list[Any]] | None:
     """Do the same where each row takes part in several contests between classes."""
 
-    def of_chunk(chunk: Chunk) -> tuple[Gram, list[Any]]:
-        block: Any = chunk.x
-        ordinary, extreme = GramAccumulator(rows.shape), []
-        for mixture, pull in family.contests(chunk.observed, chunk.predictor(coef)):
-            is_extreme, design = (pull < 1e-4) & mixture.any(axis=1), block.combined(mixture)
-            ordinary.add(design, 1.0 * ~is_extreme)
-            extreme.append(design.matrix()[is_extreme])
-        return ordinary.result(), extreme
+    def contests(chunk: Chunk) -> Contests:
+        return family.contests(chunk.observed, chunk.predictor(coef), 1e-3 / max(len(family.classes), 10))  # type: ignore[no-any-return]
 
-    grams, parts = zip(*rows.each(of_chunk), strict=True)
-    extreme = [part for chunk in parts for part in chunk]
-    return (sum(grams[1:], grams[0]), extreme) if any(part.shape[0] for part in extreme) else None
+    def extreme(chunk: Chunk) -> Any:
+        block: Any = chunk.x
+        _, row, won = contests(chunk)
+        columns, designs = sparse.csr_array(block.base.matrix()), []
+        for (slots, loading), shares in zip(block.stack.members, won.T.tocsr(), strict=True):
+            shape = (columns.shape[1], len(coef))
+            placed = columns @ sparse.csr_array((loading, (block.stack.column[slots], slots)), shape)
+            designs.append((placed[row[shares.indices]] * shares.data[:, None], shares.indices))
+        parts, places = zip(*designs, strict=True)
+        return sparse.eye_array(len(row), format="csc")[:, np.concatenate(places)].tocsr() @ sparse.vstack(parts, "csr")
+
+    parts = rows.each(extreme)
+    return (rows.gram(lambda chunk: contests(chunk).open), parts) if any(part.shape[0] for part in parts) else None
 
 
 def _extreme_side(problem: Problem, family: Family, coef: Floats) -> Callable[[Chunk], Floats]:
@@ -108,6 +113,7 @@ class _Search:
     sizes: Floats
     guess: Floats
     intercepts: list[int]
+    is_last_look: bool
 
     def margins(self, direction: Floats) -> Floats:
         return np.asarray(self.extreme @ direction / np.linalg.norm(direction * self.sizes))
@@ -139,28 +145,33 @@ class _Search:
             return None
         sizes = np.where(self.sizes > 0, self.sizes, 1.0)[:, None]
         basis[columns] = np.linalg.qr((basis * sizes)[columns])[0] / sizes[columns]
-        used = np.flatnonzero(columns)
-        margins = as_dense(self.extreme[:, used] @ basis[used])
         guess = (self.guess * sizes[:, 0] ** 2) @ basis
-        amounts = _feasible_ray(margins[np.abs(margins).max(axis=1) > _CLEAR_MARGIN / 100], guess)
+        amounts = _feasible_ray(self.extreme, basis, guess, self.is_last_look)
         if amounts is None or not self.margins(basis @ amounts).max() > _CLEAR_MARGIN:
             return None
         return basis @ amounts
 
 
-def _feasible_ray(margins: Floats, guess: Floats) -> Floats | None:
-    """Find `u` with `margins @ u >= 0`, and not all 0. Constraints join the program only once they are violated."""
-    if not len(margins):
+def _feasible_ray(extreme: Any, basis: Floats, guess: Floats, is_last_look: bool) -> Floats | None:
+    """Find `u` with `extreme @ basis @ u >= 0`, and not all 0. Constraints join the program once they are violated."""
+    # The product may be too large to hold, and the norms of its rows are needed only roughly.
+    count = len(guess)
+    probes = np.eye(count) if count <= 8 else np.random.default_rng(0).standard_normal((count, 8)) / 8**0.5
+    norms = np.linalg.norm(extreme @ (basis @ probes), axis=1)
+    if not len(moved := np.flatnonzero(norms > _CLEAR_MARGIN / 100)):
         return None
-    margins = margins / np.linalg.norm(margins, axis=1, keepdims=True)
-    slack = margins @ guess
+    units = np.where(norms > _CLEAR_MARGIN / 100, 1 / norms, 0)
+    slack = (extreme @ (basis @ guess) * units)[moved]
     if slack.min() > 0:
         return guess
-    batch, gain = 200 + 4 * len(guess), margins.mean(axis=0)
-    active = np.argsort(slack)[:batch]
+    if count > _LARGEST_EARLY_PROGRAM and not is_last_look:
+        return None
+    batch, gain = 200 + 4 * count, units @ extreme @ basis / len(moved)
+    active = moved[np.argsort(slack)[:batch]]
     while True:
-        ray = optimize.linprog(-gain, -margins[active], np.zeros(len(active)), bounds=(-1, 1)).x
-        if ray is None or (slack := margins @ ray).max() < _CLEAR_MARGIN:
+        margins = extreme[active] @ basis * units[active, None]
+        ray = optimize.linprog(-gain, -margins, np.zeros(len(active)), bounds=(-1, 1)).x
+        if ray is None or (slack := extreme @ (basis @ ray) * units).max() < _CLEAR_MARGIN:
             return None
         violated = np.setdiff1d(np.flatnonzero(slack < -1e-9), active)
         if not len(violated):
