@@ -1,4 +1,4 @@
-"""Writing a file so that a reader finds either the old one or the whole new one."""
+"""Writing a file whole or not at all."""
 
 import os
 import secrets
@@ -6,27 +6,42 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+from priorfit.errors import InputError
+
+
+def writable_path(path: str | os.PathLike[str]) -> Path:
+    """Refuse a path that plainly cannot be written, before any work is spent on what goes into it."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give a file's path to write to, not {type(path).__name__}.")
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
+    return target
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield an empty file to fill, which takes the place of `path` if no error is raised."""
-    target = Path(path).expanduser()
-    if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device is not to be replaced
-        yield target
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a file that takes the place of `path`, and its permissions, once the block has ended without an error."""
+    target = writable_path(path)
+    if target.exists() and not target.is_file():  # a pipe or a device must stay what it is
+        with target.open("wb") as stream:
+            yield stream
         return
     target = target.resolve()
-    temporary = target.parent / f".{secrets.token_hex(8)}{target.suffix}"
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        temporary.touch(exist_ok=False)
-        if target.is_file():
-            shutil.copymode(target, temporary)
-        yield temporary
-        temporary.replace(target)
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
     except OSError as error:
-        if error.filename != str(temporary):
-            raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        if temporary.exists():
-            temporary.unlink()
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,66 @@
+"""Saved models. A fit becomes a record of plain values, which is written as JSON or pickled.
+
+docs/saved-models.md defines the record. Every later release must read it, so a change to what it means needs a new
+`VERSION`, with the reader of the old one kept.
+"""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from priorfit import __version__
+from priorfit.errors import InputError
+from priorfit.saving import document
+from priorfit.saving.tagged import as_plain, from_plain
+from priorfit.saving.values import Record
+
+# What a record that this library did not write can provoke.
+_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def save(fit: Any, path: str | os.PathLike[str]) -> None:
+    record = record_of(fit)
+    plain = as_plain(record)
+    try:
+        restored(from_plain(plain))
+    except _MALFORMED as error:
+        raise InputError(f"This model cannot be saved, as it would not load again: {error}") from error
+    document.write(plain, path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the fit that `save` wrote. It has every result that needs no training rows, and no code is run from it."""
+    plain = document.read(path)
+    try:
+        return restored(from_plain(plain))
+    except _MALFORMED as error:
+        reason = f"it lacks {error}." if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{path} is not a valid saved model: {reason}") from None
+
+
+@np.errstate(all="ignore")
+def record_of(fit: Any) -> Record:
+    if "_record" in vars(fit):
+        return fit._record  # type: ignore[no-any-return]
+    return {"format": document.FORMAT, "version": document.VERSION, "written_by": __version__, **fit._as_record()}
+
+
+@np.errstate(all="ignore")
+def restored(record: Record) -> Any:
+    """Pickles call this by name."""
+    document.require_known_version(record["version"], "The pickle")
+    match record["kind"]:
+        case "regression":
+            from priorfit.saving.regression import SavedRegression
+
+            return SavedRegression(record)
+        case "distribution":
+            from priorfit.saving.distribution import SavedDistribution, SavedGroups
+
+            return (SavedDistribution if record["groups"] is None else SavedGroups)(record)
+        case "path":
+            from priorfit.saving.path import SavedPath
+
+            return SavedPath(record)
+    raise ValueError(f"it is of the unknown kind {record['kind']!r}.")

@@ -1,0 +1,164 @@
+"""Values that JSON has no form for, as objects whose "$" says what they are."""
+
+import base64
+import datetime
+import math
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import fields
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from priorfit import priors
+from priorfit.arrays import Array, is_sparse
+from priorfit.errors import InputError
+from priorfit.priors.base import ByName
+from priorfit.priors.carried import CarriedPrior
+from priorfit.priors.groups import ByGroup
+from priorfit.priors.log_scale import LogScaleNormal
+from priorfit.saving.values import Record, floats, labels, positions, texts
+
+_MOST_LISTED = 2000
+_TYPES = {"float16": "<f2", "float64": "<f8", "int64": "<i8"}
+_PRIORS: dict[str, Any] = {
+    **{name: getattr(priors, name) for name in priors.__all__ if name not in ("Prior", "Univariate")},
+    "LogScaleNormal": LogScaleNormal,
+}
+_TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+
+
+def as_plain(value: Any) -> Any:
+    """Return what JSON can hold. NaN becomes null, and an infinity "inf" or "-inf"."""
+    if type(value) in (str, int, bool) or value is None:
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None if math.isnan(value) else str(float(value))
+    if isinstance(value, dict):
+        return {key: as_plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_plain(item) for item in value]
+    if isinstance(value, np.ndarray) and not 0 < value.size <= _MOST_LISTED:
+        return _packed(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return as_plain(value.tolist())
+    if is_sparse(value):
+        entries = value.tocoo()
+        parts = {"shape": value.shape, "rows": entries.row, "columns": entries.col, "values": entries.data}
+        return as_plain({"$": "sparse", **parts})
+    return as_plain(_prior(value) if isinstance(value, priors.Prior | priors.Learn) else _label(value))
+
+
+def _packed(array: Array) -> Record:
+    kind = "int64" if array.dtype.kind in "iu" else "float16" if array.dtype == np.float16 else "float64"
+    content = base64.b64encode(zlib.compress(array.astype(_TYPES[kind]).tobytes(), 1)).decode()
+    return {"$": "array", "type": kind, "shape": list(array.shape), "zlib_base64": content}
+
+
+def _prior(prior: Any) -> Record:
+    if isinstance(prior, ByGroup):
+        own = {"default": prior.default, "groups": list(prior.places), "arguments": dict(prior.arguments)}
+        return {"$": "priors by group", **own}
+    kind = priors.MultivariateNormal if isinstance(prior, CarriedPrior) else type(prior)
+    if _PRIORS.get(kind.__name__) is not kind:
+        raise InputError(f"Only priorfit's own priors can be saved, and not a {kind.__name__}. Use pickle.")
+
+    def argument(name: str, value: Any) -> Any:
+        if isinstance(value, ByName):
+            return {"$": "by name", "names": list(value), "values": np.array(list(value.values()))}
+        return np.array(value) if isinstance(value, tuple) and name not in ("levels", "logged") else value
+
+    given = [f for f in fields(kind) if f.init and not (f.kw_only and getattr(prior, f.name) == f.default)]
+    return {"$": "prior", "kind": kind.__name__, **{f.name: argument(f.name, getattr(prior, f.name)) for f in given}}
+
+
+def _label(value: Any) -> Any:
+    pd = sys.modules.get("pandas")
+    if pd and isinstance(value, pd.Interval):
+        return {"$": "interval", "left": value.left, "right": value.right, "closed": value.closed}
+    if pd and isinstance(value, pd.Period):
+        return {"$": "period", "text": str(value.start_time), "frequency": value.freqstr}
+    if pd and isinstance(value, datetime.timedelta):
+        return {"$": "duration", "text": pd.Timedelta(value).isoformat()}
+    if pd and isinstance(value, pd.Timestamp):
+        return {"$": "timestamp", "text": value.isoformat()}
+    if name := next((name for name, kind in _TIMES.items() if isinstance(value, kind)), None):
+        return {"$": name, "text": value.isoformat()}
+    if isinstance(value, Decimal):
+        return {"$": "decimal", "text": str(value)}
+    if isinstance(value, bytes):
+        return {"$": "bytes", "text": value.hex()}
+    if isinstance(value, str | int):  # a member of an enumeration, which equals its value
+        return str.__str__(value) if isinstance(value, str) else int(value)
+    raise InputError(f"A saved model cannot hold {value!r}, a {type(value).__name__}. Make it text, or use pickle.")
+
+
+def from_plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item if isinstance(item, str | float) else from_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    parts = {key: from_plain(item) for key, item in value.items()}
+    if (tag := parts.pop("$", None)) is None:
+        return parts
+    if tag not in _READERS:
+        raise ValueError(f"it has a value of the unknown type {tag!r}.")
+    return _READERS[tag](**parts)
+
+
+def _unpacked(type: str, shape: list[int], zlib_base64: str) -> Array:
+    size = math.prod(shape) * np.dtype(_TYPES[type]).itemsize
+    try:
+        content = zlib.decompressobj().decompress(base64.b64decode(zlib_base64), size + 1)
+    except zlib.error:
+        raise ValueError("an array cannot be unpacked.") from None
+    return np.frombuffer(bytearray(content), _TYPES[type]).reshape(shape)
+
+
+def _sparse(shape: list[int], rows: Any, columns: Any, values: Any) -> Any:
+    from scipy import sparse
+
+    places = positions(rows, shape[0]), positions(columns, shape[1])
+    return sparse.coo_array((floats(values, -1), places), shape=tuple(shape))
+
+
+def _read_prior(kind: str, **arguments: Any) -> Any:
+    if kind not in _PRIORS:
+        raise ValueError(f"it has the unknown prior {kind!r}.")
+    named = {name: labels(arguments[name]) for name in ("levels", "logged") if name in arguments}
+    return _PRIORS[kind](**arguments | named)
+
+
+def _by_group(default: Any, groups: Any, arguments: Record) -> ByGroup:
+    places = {group: place for place, group in enumerate(labels(groups))}
+    return ByGroup(default, places, {name: floats(values, len(places)) for name, values in arguments.items()})
+
+
+def _pandas() -> Any:
+    import pandas as pd
+
+    return pd
+
+
+def _end(value: Any) -> Any:
+    return float(value) if isinstance(value, str) else value
+
+
+_READERS: dict[str, Callable[..., Any]] = {
+    "array": _unpacked,
+    "sparse": _sparse,
+    "prior": _read_prior,
+    "priors by group": _by_group,
+    "by name": lambda names, values: dict(zip(texts(names), floats(values, -1), strict=True)),
+    "interval": lambda left, right, closed: _pandas().Interval(_end(left), _end(right), closed),
+    "period": lambda text, frequency: _pandas().Period(text, frequency),
+    "duration": lambda text: _pandas().Timedelta(text),
+    "timestamp": lambda text: _pandas().Timestamp(text),
+    "datetime": lambda text: datetime.datetime.fromisoformat(text),
+    "date": lambda text: datetime.date.fromisoformat(text),
+    "time": lambda text: datetime.time.fromisoformat(text),
+    "decimal": lambda text: Decimal(text),
+    "bytes": lambda text: bytes.fromhex(text),
+}

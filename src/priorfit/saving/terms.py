@@ -1,0 +1,115 @@
+"""A table's variables and the columns that they make, spelled out so that no later formula parser can change them."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from priorfit.design.encoders import TermEncoder
+from priorfit.design.expressions import column_name, column_node, parse, require_allowed, source
+from priorfit.design.formula import Parsed, ScopedTerm
+from priorfit.design.pieces import Piece
+from priorfit.design.quoting import quoted
+from priorfit.design.variables import Coding, Variables
+from priorfit.errors import InputError
+from priorfit.saving.values import NEEDS_ROWS, Record, floats, labels, number, positions, texts
+
+
+class _Saved(Parsed):
+    def scoped(self, spanning: frozenset[str]) -> dict[str, list[ScopedTerm]]:
+        raise InputError(NEEDS_ROWS)
+
+
+def _spellings(factors: Mapping[str, ast.expr]) -> Iterator[tuple[str, str]]:
+    """Pair the key under which each part of an expression is evaluated with the way that a user writes it."""
+    for node in (node for factor in factors.values() for node in ast.walk(factor) if isinstance(node, ast.expr)):
+        name = column_name(node)
+        yield (ast.unparse(node), source(node)) if name is None else (f"`{name}`", quoted(name))
+
+
+def terms_record(encoder: TermEncoder, rows: int) -> Record:
+    factors, variables = encoder.parsed.factors, encoder.variables
+    spelled = dict(_spellings(factors))
+    for key, state in variables.state.items():
+        if isinstance(state, list) and len(state) == rows:
+            raise InputError(f"{spelled[key]} holds a value for each training row. Make it a column, and fit again.")
+    # Any other value of a text column is no part of the model, and may be a person's name.
+    used = {level for coding in variables.codings.values() for level in coding.levels}
+    used |= {node.value for factor in factors.values() for node in ast.walk(factor) if isinstance(node, ast.Constant)}
+    return {
+        "variables": [_variable(text, node, variables.codings.get(text)) for text, node in factors.items()],
+        "text_columns": [
+            {"name": name, "spellings": [level for level in levels if level in used]}
+            for name, levels in encoder.text_columns.items()
+        ],
+        "transforms": [{"call": spelled[key], "state": _state(state)} for key, state in variables.state.items()],
+        "blocks": [
+            {
+                "multiplier": piece.coefficient,
+                "numbers": [
+                    {"name": spelled.get(key, key), "centre": centre.get(key, 0.0), "power": power}
+                    for key, power in piece.monomial
+                ],
+                "factors": [{"name": text, "without_base": reduced} for text, reduced in piece.factors],
+                "positions": piece.positions,
+            }
+            for piece, centre in zip(encoder.pieces, encoder.centres, strict=True)
+        ],
+    }
+
+
+def _variable(text: str, node: ast.expr, coding: Coding | None) -> Record:
+    name = column_name(node)
+    record: Record = {"name": text, **({"expression": source(node)} if name is None else {"column": name})}
+    if name is None and ast.dump(parse(source(node))) != ast.dump(node):  # a name that backticks cannot hold
+        record["expression"] = ast.unparse(node)
+    if coding is not None:
+        record |= {"levels": coding.levels, "base": coding.base, "pooled": coding.is_pooled}
+        if coding.contrasts is not None:
+            record |= {"contrasts": coding.contrasts, "contrast_names": coding.contrast_names}
+    return record
+
+
+def _state(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return state
+    return {key: [v[k] for k in range(len(v))] if isinstance(v, dict) else v for key, v in state.items()}
+
+
+def _read_state(state: Any) -> Any:
+    if isinstance(state, dict) and state.get("constraints") is not None:
+        return state | {"constraints": np.array(state["constraints"], dtype=float)}
+    return dict(state) if isinstance(state, dict) else state
+
+
+def read_terms(record: Record, formula: str, limit: int) -> TermEncoder:
+    entries = dict(zip(texts([entry["name"] for entry in record["variables"]]), record["variables"], strict=True))
+    factors = {
+        text: column_node(str(entry["column"])) if "column" in entry else require_allowed(parse(entry["expression"]))
+        for text, entry in entries.items()
+    }
+    keys = {spelling: key for key, spelling in _spellings(factors)}
+    variables = Variables(factors)
+    variables.state = {keys[entry["call"]]: _read_state(entry["state"]) for entry in record["transforms"]}
+    variables.codings = {text: _read_coding(entry) for text, entry in entries.items() if "levels" in entry}
+    pieces, centres = [], []
+    for block in record["blocks"]:
+        numbers = {keys.get(entry["name"], entry["name"]): entry for entry in block["numbers"]}
+        coded = tuple((entry["name"], bool(entry["without_base"])) for entry in block["factors"])
+        places = positions(block["positions"], limit)
+        if len(places) != math.prod(len(variables.codings[text].levels) - reduced for text, reduced in coded):
+            raise ValueError("a block's columns do not match its factors' levels.")
+        monomial = tuple((key, int(entry["power"])) for key, entry in numbers.items())
+        pieces.append(Piece(number(block["multiplier"]), monomial, coded, places))
+        centres.append({key: number(entry["centre"]) for key, entry in numbers.items()})
+    text_columns = {entry["name"]: labels(entry["spellings"]) for entry in record["text_columns"]}
+    return TermEncoder(_Saved(formula, None, factors), variables, text_columns, pieces, centres)
+
+
+def _read_coding(entry: Record) -> Coding:
+    levels, names = labels(entry["levels"]), texts(entry.get("contrast_names", ()))
+    contrasts = floats(entry["contrasts"], len(levels), len(names)) if "contrasts" in entry else None
+    base = int(positions([entry["base"]], len(levels))[0])
+    return Coding(levels, base, contrasts, names, is_pooled=bool(entry["pooled"]))
