@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from priorfit.results.distribution import DistributionFit
     from priorfit.results.distribution_groups import GroupedFit
     from priorfit.results.regression import RegressionFit
+    from priorfit.saving import load
 
 __version__ = "0.1.0"
 
@@ -62,6 +63,7 @@ __all__ = [
     "fit",
     "from_penalty",
     "glm",
+    "load",
     "path",
     "read",
     "to_penalty",
@@ -75,6 +77,7 @@ _LAZY = {
     "compare": "priorfit.comparison",
     "fit": "priorfit.fitting",
     "glm": "priorfit.regression",
+    "load": "priorfit.saving",
     "path": "priorfit.regression",
     "read": "priorfit.data.files",
 }

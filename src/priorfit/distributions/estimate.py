@@ -73,6 +73,12 @@ class Estimate:
     def box(self) -> tuple[Floats, Floats]:
         return box_of(self.model, self._rows)
 
+    @cached_property
+    def trials_range(self) -> Floats | None:
+        """The fewest and the most trials (or exposure) of a row in each group, if the rows have any."""
+        rows = self._rows
+        return None if rows.size is None else np.reshape(rows.with_values(rows.size).extremes, (2, -1))
+
     @property
     def is_limited(self) -> Mask:
         """Which parameters lie on a bound that the data set, and not the distribution or the prior."""

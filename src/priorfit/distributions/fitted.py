@@ -15,7 +15,7 @@ from priorfit.errors import InputError
 
 def size_of(estimate: Estimate, given: Mapping[str, Any]) -> Any:
     """Return the `trials` or `exposure` of a new observation: as given, or else the rows' trials, or None."""
-    family, rows = estimate.model.family, estimate.description()
+    family = estimate.model.family
     for name, value in given.items():
         if value is not None and name != family.size_name:
             raise InputError(f"{name} does not apply to {family.name}.")
@@ -26,15 +26,15 @@ def size_of(estimate: Estimate, given: Mapping[str, Any]) -> Any:
         require((size >= 0) & (size < np.inf), name, size, "be 0 or more")
         require((size == np.rint(size)) | (name != "trials"), name, size, "be a whole number")
         return size
-    if name != "trials" or rows.size is None:
+    if name != "trials" or estimate.trials_range is None:
         return None
-    fewest, trials = rows.with_values(rows.size).extremes
+    fewest, trials = estimate.trials_range
     if np.any(fewest < trials):
         raise InputError(
             "The rows differ in their number of trials, so they have no one distribution. "
             "For n trials, use predict_interval(trials=n) or scipy.stats.binom(n, fit.params['p'])."
         )
-    return trials
+    return trials if estimate.groups > 1 else trials[0]
 
 
 def as_shares(q: ArrayLike) -> Floats:

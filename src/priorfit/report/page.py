@@ -48,6 +48,6 @@ def write(report: Report, path: str | os.PathLike[str]) -> None:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["image"] = lambda chart: base64.b64encode(as_svg(chart)).decode()
-    with replacing(path) as temporary:
+    with replacing(path) as file:
         page = environment.get_template("page.html").render(report._asdict(), version=version("priorfit"))
-        temporary.write_text(page, "utf-8")
+        file.write(page.encode())

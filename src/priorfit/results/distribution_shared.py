@@ -22,6 +22,7 @@ from priorfit.errors import InputError
 from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.priors import Prior
 from priorfit.results.pictures import DistributionPictures
+from priorfit.results.savable import Savable
 from priorfit.results.sensitivity import Point, Sensitivity
 
 
@@ -31,7 +32,7 @@ def pandas() -> Any:
     return pd
 
 
-class SharedFit(DistributionPictures, ABC):
+class SharedFit(Savable, DistributionPictures, ABC):
     """What one sample's fit and a fit by groups share. Tables hold the estimated parameters, not the known ones."""
 
     _estimate: Estimate
@@ -46,6 +47,11 @@ class SharedFit(DistributionPictures, ABC):
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError("A fit cannot be changed.")
+
+    def _as_record(self) -> dict[str, Any]:
+        from priorfit.saving.distribution import distribution_record
+
+        return distribution_record(self)
 
     @cached_property
     def _inference(self) -> Inference:

@@ -12,12 +12,13 @@ from priorfit.errors import InputError
 from priorfit.model.path import PathModel
 from priorfit.results.estimates import quiet
 from priorfit.results.regression import RegressionFit
+from priorfit.results.savable import Savable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Path:
+class Path(Savable):
     """The result of `path`. Its tables have a row for each scale, and `path[k]` is the whole fit at row k."""
 
     _model: PathModel
@@ -78,6 +79,11 @@ class Path:
         from priorfit.results.plotting import path_kinds, plot
 
         return plot(path_kinds(self), kind, of, ax)
+
+    def _as_record(self) -> dict[str, Any]:
+        from priorfit.saving.path import path_record
+
+        return path_record(self)
 
     @cached_property
     @quiet

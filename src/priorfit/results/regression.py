@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from priorfit.results.checks import Checks
 from priorfit.results.estimates import quiet
 from priorfit.results.labelled import labelled_frame
 from priorfit.results.pictures import RegressionPictures
+from priorfit.results.savable import Savable
 from priorfit.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class RegressionFit(Uncertainty, Checks, RegressionPictures):
+class RegressionFit(Savable, Uncertainty, Checks, RegressionPictures):
     """The result of `glm`. It is immutable, and computes what costs more than the fit on first use."""
 
     @cached_property
@@ -58,13 +59,26 @@ class RegressionFit(Uncertainty, Checks, RegressionPictures):
         numbers = {name: getattr(self, name) for name in ("deviance", "null_deviance", "loglik", "aic", "edf")}
         return Summary(regression_page(self._model, columns, numbers, self.prior, method, exp))
 
+    def _as_record(self) -> dict[str, Any]:
+        from priorfit.saving.regression import regression_record
+
+        return regression_record(self)
+
+    def _require_unchanged_rows(self) -> None:
+        self._model.rows()
+
+    @cached_property
+    @quiet
+    def _pooling(self) -> dict[str, Floats]:
+        return pooling_columns(self._model)
+
     @quiet
     def _columns(self, exp: bool) -> tuple[dict[str, Floats], str]:
         estimate, se = self._model.coefficients, self._se
         lower, upper, method = self._intervals(0.95, "auto")
         if exp:
             estimate, se, lower, upper = np.exp(estimate), np.exp(estimate) * se, np.exp(lower), np.exp(upper)
-        pooling = pooling_columns(self._model)
+        pooling = dict(self._pooling)
         if exp and "unpooled" in pooling:
             pooling["unpooled"] = np.exp(pooling["unpooled"])
         return {"estimate": estimate, "se": se, "lower": lower, "upper": upper, **pooling}, method

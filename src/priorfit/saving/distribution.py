@@ -107,7 +107,8 @@ def _read_model(record: Record, groups: tuple[Any, ...] | None) -> Model:
     if isinstance(name, str) and name.startswith("scipy.stats."):
         name = scipy_distribution(name.removeprefix("scipy.stats."))
     known = {values.label(entry["name"]): number(entry["value"]) for entry in record["known"]}
-    family = (Categorical(parameters) if name == "categorical" else family_of(name)).given(known)
+    family = Categorical(parameters) if name == "categorical" else family_of(name)
+    family = family.given(known) if known or family.default_known() else family
     priors = {entry["name"]: entry["prior"] for entry in record["priors"]}
     if tuple(family.parameters) != parameters or not {*known, *priors} <= set(parameters):
         raise ValueError(f"its parameters are not those of {family.name}.")

@@ -175,7 +175,9 @@ class SavedRegression(RegressionFit):
         if is_available(posterior := record["posterior"]):
             state["_saved_posterior"] = read_posterior(posterior, len(model.mode.coef), len(model.learned))
         state["_saved_intervals"] = {
-            number(entry["level"]): Interval(floats(entry["lower"], width), floats(entry["upper"], width), entry["method"])
+            number(entry["level"]): Interval(
+                floats(entry["lower"], width), floats(entry["upper"], width), entry["method"]
+            )
             for entry in (record["intervals"] if is_available(record["intervals"]) else ())
         }
 

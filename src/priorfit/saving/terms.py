@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from priorfit.design.allowed import require_allowed
 from priorfit.design.encoders import TermEncoder
-from priorfit.design.expressions import column_name, column_node, parse, require_allowed, source
+from priorfit.design.expressions import column_name, column_node, parse, source
 from priorfit.design.formula import Parsed, ScopedTerm
 from priorfit.design.pieces import Piece
 from priorfit.design.quoting import quoted

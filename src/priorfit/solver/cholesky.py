@@ -29,6 +29,15 @@ class Cholesky(Factor):
             self._factor, failure = lapack.dpotrf(self._schur + np.diag(added), 1)
             ridge *= 100
 
+    def gram(self) -> Gram:
+        """Return the matrix that this is the factor of."""
+        schur = self._factor @ self._factor.T
+        if self._reduced is None:
+            return Gram(schur)
+        cross = self._reduced * self._levels[:, None]
+        cross = cross if isinstance(cross, np.ndarray) else cross.tocsr()
+        return Gram(schur + as_dense(cross.T @ self._reduced), cross, self._levels)
+
     def conditioning(self) -> float:
         """Return roughly the reciprocal of the condition number, once the columns' units are taken out."""
         if not self.is_exact or not len(self._diagonal):

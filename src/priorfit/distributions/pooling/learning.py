@@ -47,7 +47,7 @@ def solve_pooled(model: Model, sample: Sample, likelihood: Likelihood) -> Estima
         raise InputError(f"prior='learn' cannot pool {family.name} data with this censoring or truncation.")
     if family.level not in model.free_names:
         raise InputError(f"{family.level} is known, so it has no prior to learn.")
-    population = _population(statistics, model.known)
+    population = population_of(statistics, model.known)
     pool = Pool(population, str(family.level))
     shared = {name: float(value) for name, value in population.others(pool.mode).items()}
     learned = Model(family, {**model.known, **shared}, {pool.name: population.kind(*population.prior(pool.mode))})
@@ -56,7 +56,7 @@ def solve_pooled(model: Model, sample: Sample, likelihood: Likelihood) -> Estima
     return estimate
 
 
-def _population(statistics: Any, known: Mapping[str, float]) -> Population:
+def population_of(statistics: Any, known: Mapping[str, float]) -> Population:
     sizes = statistics.exposure if isinstance(statistics, Events) else statistics[0]
     if isinstance(statistics, Outcomes):
         sizes = statistics.successes + statistics.failures

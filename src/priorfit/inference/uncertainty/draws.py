@@ -59,6 +59,8 @@ class Draws(Posterior):
         return np.vstack(ends)
 
     def sample(self, count: int, generator: np.random.Generator) -> Floats:
+        if count <= len(picked := self._even[0]):  # these are the draws that a saved model keeps
+            return np.asarray(self.coef[generator.permutation(picked)[:count]])
         order = generator.permutation(len(self.coef))
         return np.asarray(self.coef[generator.permutation(order[resampled(self.weights[order], count, generator)])])
 

@@ -47,6 +47,6 @@ def loosely_solved(factor: Any, right: Floats) -> Floats:
 
 def gaussian_draws(factor: Any, width: int, count: int, generator: np.random.Generator) -> Floats:
     """Return columns whose covariance is the inverse of the factor."""
-    if isinstance(factor, Cholesky):
-        return factor.draw(generator.standard_normal((width, count)))
+    if hasattr(factor, "draw"):
+        return np.asarray(factor.draw(generator.standard_normal((width, count))))
     return loosely_solved(factor, factor.noise(count, int(generator.integers(2**32))))
