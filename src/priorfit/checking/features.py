@@ -94,7 +94,8 @@ def _main_effects(model: Model, spans: dict[str, Any]) -> tuple[dict[str, Any], 
     from priorfit.design.expressions import column_name, columns_in
 
     encoder: Any = getattr(model.training.encoder, "base", model.training.encoder)
-    factors, codings, (frame, _, kept) = encoder.parsed.factors, encoder.variables.codings, model.training.origin
+    factors, codings, origin = encoder.parsed.factors, encoder.variables.codings, model.training.origin
+    frame, kept = origin.frame, origin.kept
     assert frame is not None
 
     def mains() -> Iterator[str]:

@@ -6,7 +6,6 @@ from priorfit.arrays import Floats, Integers
 from priorfit.checking.stepping import copies_of
 from priorfit.checking.subsets import on_rows, split
 from priorfit.data.observations import Observations
-from priorfit.design.design import Design
 from priorfit.design.encoders import TermEncoder
 from priorfit.design.rows import Rows
 from priorfit.model.model import Model
@@ -42,7 +41,7 @@ def refit_with_prior_held(
             Loss(reduced.rows, family, mode.loss.is_implicit), mode.penalty, mode.basis, mode.coef, mode.deviance
         )
     refit = find_mode(reduced, family, penalty.times(1 / dispersion), dispersion, near)
-    return _predictor(refit, problem.rows.design.take(np.array([row])), problem.rows.response(), row)
+    return _predictor(refit, problem.rows.subset(np.array([row]), problem.rows.response().take(np.array([row]))))
 
 
 def scales_with_data(model: Model) -> bool:
@@ -58,7 +57,7 @@ def refit_from_scratch(model: Model, row: int) -> Floats:
     others, observed = _without(whole.rows.response(), row)
     encoded = split(training, others, observed, np.array([row]))
     refit = estimate(encoded[0], training.likelihood, training.groups, float(copies_of(observed).sum()))
-    return _predictor(refit.mode, encoded[1], whole.rows.response(), row)
+    return _predictor(refit.mode, encoded[1])
 
 
 def _without(observed: Observations, row: int) -> tuple[Integers, Observations]:
@@ -71,6 +70,6 @@ def _without(observed: Observations, row: int) -> tuple[Integers, Observations]:
     return everyone, observed._replace(copies=copies, weight=observed.weight * (copies / observed.copies))
 
 
-def _predictor(mode: Mode, design: Design, observed: Observations, row: int) -> Floats:
+def _predictor(mode: Mode, row: Rows) -> Floats:
     coef = mode.basis.unwhitened(mode.coef)
-    return Rows(design, observed.take(np.array([row]))).each(lambda chunk: chunk.predictor(coef))[0]
+    return row.each(lambda chunk: chunk.predictor(coef))[0]

@@ -1,4 +1,4 @@
-"""A model's problem on some of its rows, and the design of the others as that fit would see them."""
+"""A model's problem on some of its rows, and the others as that fit would see them."""
 
 from dataclasses import replace
 from typing import Any
@@ -21,30 +21,34 @@ from priorfit.solver.problem import Problem
 def on_rows(problem: Problem, rows: Integers, observed: Observations) -> Problem:
     if not len(rows):
         raise NoEstimateError("No rows are left.")
-    design = problem.rows.design.take(rows)
-    base = problem.base and replace(problem.base, rows=Rows(design.base, observed))  # type: ignore[attr-defined]
-    return replace(problem, rows=Rows(design, observed), base=base)
+    return replace(
+        problem, rows=problem.rows.subset(rows, observed), base=problem.base and on_rows(problem.base, rows, observed)
+    )
 
 
-def split(training: Training, rows: Integers, observed: Observations, held_out: Integers) -> tuple[Problem, Design]:
-    """Learn every transform and centre from `rows` alone. Factors keep all their levels."""
+def split(training: Training, rows: Integers, observed: Observations, held_out: Integers) -> tuple[Problem, Rows]:
+    """Learn every transform and centre from `rows` alone, if the data is in memory. Factors keep all their levels."""
     whole = training.problem
     try:
         again = _encoded_again(training, rows, observed, held_out)
     except InputError:  # as when a held-out row lies beyond a spline's knots
         again = None
-    return again or (on_rows(whole, rows, observed), whole.rows.design.take(held_out))
+    own = whole.rows.response().take(held_out)
+    if again is None:
+        return on_rows(whole, rows, observed), whole.rows.subset(held_out, own)
+    return again[0], Rows(again[1], own, keep=True)
 
 
 def _encoded_again(
     training: Training, rows: Integers, observed: Observations, held_out: Integers
 ) -> tuple[Problem, Design] | None:
-    whole, (frame, length, kept) = training.problem, training.origin
+    whole, origin, frame = training.problem, training.origin, training.origin.frame
     encoder, base = getattr(training.encoder, "base", training.encoder), whole.base or whole
-    if not isinstance(encoder, TermEncoder) or frame is None or not len(rows):
+    if not isinstance(encoder, TermEncoder) or frame is None or frame.is_large or not len(rows):
         return None
-    places = np.arange(length) if kept is None else kept
-    predictors = TermPredictors(encoder.parsed, frame, encoder.variables.codings)
+    places = np.arange(origin.length) if origin.kept is None else origin.kept
+    predictors = TermPredictors(encoder.parsed, frame)
+    predictors.variables.codings |= encoder.variables.codings
     layout = predictors.select(places[rows], observed.copies)
     if layout.names != base.layout.names:
         return None

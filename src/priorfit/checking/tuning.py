@@ -16,7 +16,6 @@ from priorfit.checking.folds import deal
 from priorfit.checking.stepping import Stepper, copies_of
 from priorfit.checking.subsets import split
 from priorfit.design.layout import Basis
-from priorfit.design.rows import Rows
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.likelihood.family import Family
 from priorfit.model.model import Model, fitted
@@ -116,8 +115,8 @@ class _Tuning:
         for fold in np.unique(folds):
             rows, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             try:
-                problem, design = split(self.training, rows, observed.take(rows), held_out)
-                loss = Loss(Rows(design, observed.take(held_out), keep=True), self.family)
+                problem, others = split(self.training, rows, observed.take(rows), held_out)
+                loss = Loss(others, self.family)
                 modes = self._modes(problem, self._ray_on(problem)[1], grid)
                 totals.append([loss.value(mode.basis.unwhitened(mode.coef)) for mode in modes])
             except (ConvergenceError, NoEstimateError):  # as when this fold has the only event

@@ -49,7 +49,7 @@ def run(
     """Fit a linear or generalized linear model to a file."""
     from priorfit.data.columns import looks_numeric
     from priorfit.data.files import read
-    from priorfit.model.training import expected_columns
+    from priorfit.model.reading import expected_columns
     from priorfit.regression import glm
 
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}

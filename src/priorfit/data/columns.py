@@ -18,6 +18,7 @@ class Factor:
     codes: Integers
     levels: tuple[Any, ...]
     ordered: bool = False
+    copies: Floats | None = None  # how many rows each stands for, in a digest of a large column
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -35,7 +36,7 @@ class Factor:
         position = {level: code for code, level in enumerate(levels)}
         new_codes = [*(position.get(level, -1) for level in self.levels), -1]
         table = np.array(new_codes, dtype=np.min_scalar_type(-len(levels) - 1))
-        return Factor(table.take(self.codes), tuple(levels), self.ordered)
+        return Factor(table.take(self.codes), tuple(levels), self.ordered, self.copies)
 
     def to_pandas(self) -> Any:
         import pandas as pd

@@ -11,6 +11,8 @@ from priorfit.data.reading.paths import LocalFile, local_files
 from priorfit.data.reading.source import Source
 from priorfit.data.reading.table import FileFrame
 
+MOST_BYTES_IN_MEMORY = 2**27
+
 
 def read(
     path: str | os.PathLike[str],
@@ -31,7 +33,8 @@ def read(
     """Read a CSV, TSV, Parquet or Excel file, a glob of files with the same columns, or "-" for standard input.
 
     A column is typed when it is first used. Where the file is ambiguous, an `InputError` names the row, the value
-    and the option that settles it. What the reader decided is in the frame's `notes`.
+    and the option that settles it. What the reader decided is in the frame's `notes`. The columns of a large table
+    are kept in a temporary file, and models go through them part by part.
 
     Parameters
     ----------
@@ -62,7 +65,12 @@ def read(
         numeric=_strings(numeric),
         date_format=date_format,
     )
-    return FileFrame([_open(file, options) for file in local_files(path)], options)
+    sources = [_open(file, options) for file in local_files(path)]
+    if sum(source.bytes_in_memory() for source in sources) <= MOST_BYTES_IN_MEMORY:
+        return FileFrame(sources, options)
+    from priorfit.data.large.files import SpilledFrame
+
+    return SpilledFrame(sources, options)
 
 
 def _open(file: LocalFile, options: Options) -> Source:

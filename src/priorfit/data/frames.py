@@ -1,11 +1,13 @@
 """A table of any origin, whose columns are read only when they are asked for."""
 
 import os
+import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +16,13 @@ from priorfit.data.columns import Column, Factor, as_column, as_factor, looks_nu
 from priorfit.data.reading.levels import relabelled
 from priorfit.errors import InputError, counted, listing, unknown_name
 
+R = TypeVar("R")
+
 
 class Frame:
     """Named columns of one length."""
+
+    is_large = False
 
     def __init__(self, labels: Sequence[Any], fetch: Callable[[Any], Any], length: int) -> None:
         self._labels = {str(label): label for label in labels}
@@ -80,6 +86,10 @@ class Frame:
         """Say where a row is, in words for a message."""
         return f"row {row} (counting from 0)"
 
+    def each_piece(self, function: Callable[["Frame", int], R]) -> Iterator[R]:
+        """Yield `function` of each piece that fits in memory, and of the number of its first row, in order."""
+        yield function(self, 0)
+
     def require(self, name: str) -> None:
         """Refuse a name that is not that of exactly one column."""
         if name not in self._labels:
@@ -92,6 +102,35 @@ class Frame:
             return column
         self.require(column)
         return self.header.index(column)
+
+
+def by_piece(frame: Frame, function: Callable[[Frame], R]) -> Iterator[tuple[Frame, R]]:
+    """Yield a table piece by piece, in order, each with `function` of it. A table in memory is one piece."""
+
+    def of_piece(piece: Frame, start: int) -> tuple[Frame, R]:
+        with rows_counted_from(start):
+            return piece, function(piece)
+
+    return frame.each_piece(of_piece)
+
+
+@contextmanager
+def rows_counted_from(start: int) -> Iterator[None]:
+    """Make an error about a piece name the row's place in the whole table."""
+    try:
+        yield
+    except InputError as error:
+        pattern = r"(?<=row )\d+(?= \(counting from 0\))"
+        raise InputError(re.sub(pattern, lambda row: str(start + int(row[0])), str(error))) from None
+
+
+def is_large(data: Any) -> bool:
+    """Tell whether data must be used part by part."""
+    return data.is_large if isinstance(data, Frame) else is_dask(data)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "to_delayed")
 
 
 def _number_or_self(level: Any) -> Any:
@@ -108,7 +147,7 @@ def is_frame(data: Any) -> bool:
 
 
 def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
-    """Wrap a pandas or Polars frame, an Arrow table, a dict of columns, a structured array, or a file's path.
+    """Wrap a pandas, Polars or Dask frame, an Arrow table, a dict of columns, a structured array, or a file's path.
 
     `wanted` names the columns that the caller expects, which helps to find a file's header.
     """
@@ -118,6 +157,10 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
         from priorfit.data.files import read
 
         return read(data, wanted=wanted)
+    if is_dask(data) and hasattr(data, "columns"):
+        from priorfit.data.large.collections import DaskFrame
+
+        return DaskFrame(data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
@@ -132,7 +175,7 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
 
 def refuse_misaligned(*given: Any) -> None:
     """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
-    indexes = [values.index for values in given if hasattr(values, "iloc")]
+    indexes = [values.index for values in given if hasattr(values, "iloc") and not is_dask(values)]
     for index in indexes[1:]:
         if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():
             raise InputError(

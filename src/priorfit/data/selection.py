@@ -1,6 +1,7 @@
 """Which rows are used."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -19,8 +20,39 @@ def rows_kept(dropped: Iterable[Mask | None]) -> Integers | None:
 
 def missing_note(missing: Mapping[str, Mask | None]) -> list[str]:
     """Return the note on rows with a missing value, if there are any."""
-    masks = {name: mask for name, mask in missing.items() if mask is not None and mask.any()}
-    if not masks:
-        return []
-    count = int(reduce(np.logical_or, masks.values()).sum())
-    return [f"Dropped {counted(count, 'row')} with a missing value in {listing(list(masks), last='or')}."]
+    return Dropped.of(missing, {}).notes()
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Counts of rows that are left out, which add up over the parts of a table."""
+
+    incomplete: int
+    missing: dict[str, int]  # by column
+    weightless: dict[str, int]  # by role
+
+    @classmethod
+    def of(cls, missing: Mapping[str, Mask | None], weightless: Mapping[str, Mask | None]) -> "Dropped":
+        masks = [mask for mask in missing.values() if mask is not None]
+        return cls(int(reduce(np.logical_or, masks).sum()) if masks else 0, _counts(missing), _counts(weightless))
+
+    def __add__(self, other: "Dropped") -> "Dropped":
+        missing, weightless = _added(self.missing, other.missing), _added(self.weightless, other.weightless)
+        return Dropped(self.incomplete + other.incomplete, missing, weightless)
+
+    def notes(self) -> list[str]:
+        names = listing([name for name, count in self.missing.items() if count], last="or")
+        notes = [f"Dropped {counted(self.incomplete, 'row')} with a missing value in {names}."] if names else []
+        zeros = {role: count for role, count in self.weightless.items() if count}
+        return notes + [f"Dropped {counted(count, 'row')} with 0 for the {role}." for role, count in zeros.items()]
+
+
+NONE_DROPPED = Dropped(0, {}, {})
+
+
+def _counts(masks: Mapping[str, Mask | None]) -> dict[str, int]:
+    return {name: 0 if mask is None else int(mask.sum()) for name, mask in masks.items()}
+
+
+def _added(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+    return {name: one.get(name, 0) + other.get(name, 0) for name in one | other}

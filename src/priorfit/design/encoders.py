@@ -102,7 +102,8 @@ class TermEncoder(Encoder):
             return Encoded(MatrixDesign(np.empty((0, 0)), None), kept, frame.length)
         return Encoded(self.design(self.variables.read(columns, length, kept)), kept, frame.length)
 
-    def design(self, values: Values) -> TermDesign:
+    def design(self, values: Values, among: int = 0) -> TermDesign:
+        """Rows that are only a part are laid out as suits all the rows that they are `among`."""
         dense, coded, start = [], [], 0
         for piece, centre in zip(self.pieces, self.centres, strict=True):
             factors = tuple((values.numbers[key], centre.get(key, 0.0), power) for key, power in piece.monomial)
@@ -111,7 +112,7 @@ class TermEncoder(Encoder):
                 start += len(piece.positions)
             else:
                 dense.append(Product(piece.coefficient, factors))
-        if values.length * (len(dense) + start) <= _FEW_CELLS and start < 2 * _FEWEST_LEVELS_TO_ELIMINATE:
+        if (among or values.length) * (len(dense) + start) <= _FEW_CELLS and start < 2 * _FEWEST_LEVELS_TO_ELIMINATE:
             return TermDesign(Shape(values.length, len(dense) + start), dense, coded)
         widest = len(self.pieces[-1].positions) if coded else 0
         levels = widest if widest >= _FEWEST_LEVELS_TO_ELIMINATE else 0

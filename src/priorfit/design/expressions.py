@@ -6,7 +6,7 @@ whose training value is kept. Anything else could depend on the other rows, or d
 
 import ast
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -50,8 +50,8 @@ _NUMPY_BY_ROW = {"where", "clip", "round", "select"}
 _BY_ROW_IN_FIRST = {"isin", "digitize", "interp"}  # their other arguments are tables, which must not be columns
 _METHODS_BY_ROW = {"abs", "astype", "between", "clip", "round", "pow", "eq", "ne", "lt", "le", "gt", "ge"}
 _TEXT_METHODS = {"lower", "upper", "strip", "startswith", "endswith", "slice", "len"}
-_STATEFUL = {name: TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")}
-_STATEFUL["smooth"] = smooth
+STATEFUL = {name: TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")}
+STATEFUL["smooth"] = smooth
 _CONTRASTS = {name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")}
 _BUILT_IN_STATISTICS: dict[str, Any] = {"min": np.min, "max": np.max, "sum": np.sum, "len": len}
 _FUNCTIONS: dict[str, Any] = {
@@ -153,6 +153,32 @@ def source(node: ast.expr) -> str:
     return column_name(node) or text
 
 
+class WholeCall(NamedTuple):
+    """A transform or a statistic, which learns from all the rows of its `subject`."""
+
+    node: ast.Call
+    name: str
+    subject: ast.expr
+    others: list[ast.expr]
+    is_method: bool = False
+
+
+def whole_calls(node: ast.AST) -> Iterator[WholeCall]:
+    """Yield the calls that learn from the rows, each after any within it."""
+    for child in ast.iter_child_nodes(node):
+        yield from whole_calls(child)
+    if not (isinstance(node, ast.Call) and columns_in(node)):
+        return
+    match node.func:
+        case ast.Name(name) | ast.Attribute(ast.Name("np"), name):
+            if name in _STATISTICS | {"len", *STATEFUL}:
+                if not node.args:
+                    raise InputError(f"In {source(node)}, give the column first, without a keyword.")
+                yield WholeCall(node, name, node.args[0], node.args[1:])
+        case ast.Attribute(owner, name) if name in _STATISTICS:
+            yield WholeCall(node, name, owner, node.args, True)
+
+
 class Evaluator:
     """Evaluates expressions on columns. `state` is filled on the training rows, and replayed on any others."""
 
@@ -219,8 +245,8 @@ class Evaluator:
     def _function(self, node: ast.Call) -> tuple[Any, str]:
         """Return what a call calls, and how its value depends on the rows."""
         match node.func:
-            case ast.Name(name) if name in _STATEFUL:
-                return _STATEFUL[name], "stateful"
+            case ast.Name(name) if name in STATEFUL:
+                return STATEFUL[name], "stateful"
             case ast.Name(name) if name in _FUNCTIONS:
                 return _FUNCTIONS[name], "by row"
             case ast.Name(name) if name in _BUILT_IN_STATISTICS and len(node.args) == 1:

@@ -1,6 +1,6 @@
 """`X' W X` as a product with the rows, for designs too wide to store it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,20 +10,25 @@ import numpy as np
 from priorfit.arrays import Floats
 from priorfit.design.rows import Chunk, Rows
 
+# By each chunk's first row or, where a number for every row would be too much to keep, worked out again.
+Weights = Mapping[int, Any] | Callable[[Chunk], Any]
+
 
 class WeightedRows:
-    """Rows, and the curvature of each chunk's loss, by the chunk's first row."""
+    """Rows, and the curvature of each chunk's loss."""
 
-    def __init__(self, rows: Rows, weights: Mapping[int, Any]) -> None:
+    def __init__(self, rows: Rows, weights: Weights) -> None:
         self.rows, self._weights = rows, weights
 
     def __add__(self, other: "WeightedRows") -> "WeightedRows":
-        return WeightedRows(self.rows, {**self._weights, **other._weights})
+        return WeightedRows(self.rows, {**self._weights, **other._weights})  # type: ignore[dict-item]
 
     def of(self, chunk: Chunk) -> Any:
-        return self._weights[chunk.positions.start]
+        return self._weights(chunk) if callable(self._weights) else self._weights[chunk.positions.start]
 
     def joined(self) -> Floats:
+        if callable(self._weights):
+            return np.concatenate(self.rows.each(self._weights))
         return np.concatenate([self._weights[start] for start in sorted(self._weights)])
 
     @cached_property
@@ -40,7 +45,7 @@ class Operator:
     leading: Floats | None = None
 
     @classmethod
-    def of(cls, rows: Rows, weights: Mapping[int, Any]) -> "Operator":
+    def of(cls, rows: Rows, weights: Weights) -> "Operator":
         return cls(WeightedRows(rows, weights), np.zeros(rows.shape.width))
 
     def __add__(self, other: "Operator") -> "Operator":

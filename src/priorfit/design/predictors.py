@@ -50,22 +50,22 @@ class Predictors(ABC):
 
 class MatrixPredictors(Predictors):
     def __init__(self, data: Any, intercept: bool) -> None:
-        self._matrix, self._intercept = as_matrix(data), intercept
-        self._scan = scan_matrix(self._matrix)
-        self.length, self.missing = len(self._matrix), {"X": self._scan.missing}
+        self.matrix, self._intercept = as_matrix(data), intercept
+        self.means, missing = scan_matrix(self.matrix)
+        self.length, self.missing = len(self.matrix), {"X": missing}
 
     def select(self, kept: Integers | None, copies: Floats | None) -> Layout:
-        self._kept, width = kept, self._matrix.shape[1]
+        self._kept, width = kept, self.matrix.shape[1]
         return Layout(width + self._intercept, self._intercept, partial(_array_names, width, self._intercept))
 
     def build(self, free: Mask) -> Built:
-        matrix, kept, width = self._matrix, self._kept, self._matrix.shape[1]
+        matrix, kept, width = self.matrix, self._kept, self.matrix.shape[1]
         centre, expansion, offsets, suspect = None, None, np.zeros(width + self._intercept), False
         if self._intercept:
             centre = offsets[1:]
         if self._intercept and free[0]:
             # Any centre near the data serves. Rows that are left out may hold anything, so they must not move it.
-            centre = offsets[1:] = self._scan.means if kept is None else _sample_means(matrix, kept)
+            centre = offsets[1:] = self.means if kept is None else _sample_means(matrix, kept)
             expansion = Expansion(np.zeros(width, dtype=int), np.arange(1, width + 1), -centre)
             suspect = may_be_constant(lambda row: matrix[row if kept is None else kept[row]], centre)
         rounding = Rounding(rounding_of(matrix), offsets, suspect)

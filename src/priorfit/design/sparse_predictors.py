@@ -28,11 +28,11 @@ class SparseEncoder(MatrixEncoder):
 
 class SparsePredictors(MatrixPredictors):
     def __init__(self, data: Any, intercept: bool) -> None:
-        self._matrix, missing = read_sparse(data)
-        self._intercept, self.length, self.missing = intercept, self._matrix.shape[0], {"X": missing}
+        self.matrix, missing = read_sparse(data)
+        self._intercept, self.length, self.missing = intercept, self.matrix.shape[0], {"X": missing}
 
     def build(self, free: Mask) -> Built:
-        matrix: Any = self._matrix if self._kept is None else self._matrix[self._kept]
+        matrix: Any = self.matrix if self._kept is None else self.matrix[self._kept]
         width, intercept = matrix.shape[1], int(self._intercept)
         # Centring any other column would fill it in, and the solver loses nothing by leaving it.
         centred, means = far_from_zero(matrix) if intercept and free[0] else (np.empty(0, dtype=int), np.empty(0))

@@ -1,7 +1,6 @@
 """Training predictors that come from a frame, through a formula."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,33 +17,32 @@ from priorfit.design.formula import Parsed
 from priorfit.design.layout import Basis, Layout
 from priorfit.design.pieces import lay_out
 from priorfit.design.predictors import Built, Predictors, Rounding, may_be_constant
-from priorfit.design.variables import Coding, Variables
+from priorfit.design.variables import Variables
 from priorfit.errors import InputError, listing
 
 
 class TermPredictors(Predictors):
-    def __init__(self, parsed: Parsed, frame: Frame, codings: Mapping[str, Coding] | None = None) -> None:
-        """`codings` fixes the factors' levels, which otherwise come from the rows."""
-        self._codings = codings or {}
-
+    def __init__(self, parsed: Parsed, frame: Frame) -> None:
         def read(name: str) -> tuple[Column, Mask | None]:
             column = frame.labels(name) if name in parsed.labels else frame[name]
             return column, missing_rows(column, name)
 
         for name in parsed.mentioned:
             frame.require(name)
-        self._parsed, self.length = parsed, frame.length
+        self.parsed, self.length = parsed, frame.length
         columns = map_items(read, parsed.columns) if frame.length > 50_000 else list(map(read, parsed.columns))
-        self._columns = {name: column for name, (column, _) in zip(parsed.columns, columns, strict=True)}
+        self.columns = {name: column for name, (column, _) in zip(parsed.columns, columns, strict=True)}
         self.missing = {name: missing for name, (_, missing) in zip(parsed.columns, columns, strict=True)}
+        self.variables = Variables(parsed.factors)
+        self.means: dict[str, float] | None = None  # given only if these rows stand in for many
+
+    def columns_on(self, kept: Integers | None) -> dict[str, Column]:
+        return self.columns if kept is None else {name: column[kept] for name, column in self.columns.items()}
 
     def select(self, kept: Integers | None, copies: Floats | None) -> Layout:
-        if kept is not None:
-            self._columns = {name: column[kept] for name, column in self._columns.items()}
-        self._copies, self._variables = copies, Variables(self._parsed.factors)
-        self._variables.codings |= self._codings
-        self._values = self._variables.read(self._columns, self.length if kept is None else len(kept), kept)
-        layout, pieces = lay_out(self._parsed.scoped(frozenset(self._variables.spanning)), self._variables)
+        self._copies, self.columns = copies, self.columns_on(kept)
+        self._values = self.variables.read(self.columns, self.length if kept is None else len(kept), kept)
+        layout, pieces = lay_out(self.parsed.scoped(frozenset(self.variables.spanning)), self.variables)
         if len(layout.positions) < layout.width:
             repeated = Counter(layout.names).most_common(1)[0][0]
             raise InputError(f"Two of the model's columns would be named {repeated!r}. Rename one in the data.")
@@ -53,42 +51,42 @@ class TermPredictors(Predictors):
 
     def build(self, free: Mask) -> Built:
         numbers, pieces, copies = self._values.numbers, self._pieces, self._copies
-        total = self._values.length if copies is None else copies.sum()
-        means = {
-            key: float((v.sum(dtype=float) if copies is None else v @ copies) / total) for key, v in numbers.items()
-        }
-        centres, expansion = centre_pieces(pieces, self._variables.codings, means, free)
-        text = {name: column.levels for name, column in self._columns.items() if isinstance(column, Factor)}
-        encoder = TermEncoder(self._parsed, self._variables, text, pieces, centres)
+        total = self._values.length if copies is None else float(copies.sum())
+        means = self.means or {key: value / total for key, value in self._values.sums(copies).items()}
+        centres, expansion = centre_pieces(pieces, self.variables.codings, means, free)
+        text = {name: column.levels for name, column in self.columns.items() if isinstance(column, Factor)}
+        encoder = TermEncoder(self.parsed, self.variables, text, pieces, centres)
         design = encoder.design(self._values)
 
         offsets = np.zeros(design.shape.dense)
         for index, (piece, centre) in enumerate(zip(pieces, centres, strict=True)):
             if not piece.factors and sum(power for _, power in piece.monomial) == 1:
                 offsets[index] = piece.coefficient * sum(centre.values())
-        suspect = may_be_constant(lambda row: np.array([v[row] for v in numbers.values()]), np.array([*means.values()]))
+        suspect = may_be_constant(
+            lambda row: np.array([v[row] for v in numbers.values()]), np.array([means[key] for key in numbers])
+        )
         rounding = Rounding(max(map(rounding_of, numbers.values()), default=32 * EPSILON), offsets, suspect)
         order = np.concatenate([piece.positions for piece in pieces])
         return Built(encoder, design, Basis(len(order), expansion, order), rounding)
 
     def notes(self) -> list[str]:
         notes = []
-        if dates := [name for name, column in self._columns.items() if is_days(column)]:
+        if dates := [name for name, column in self.columns.items() if is_days(column)]:
             notes.append(f"Time is measured in days (since 1970-01-01, for dates) in {listing(dates)}.")
-        for text, coding in self._variables.codings.items():
+        for text, coding in self.variables.codings.items():
             if len(coding.levels) == 1:
                 notes.append(f"{text} has only the level {coding.levels[0]!r} in these rows, so it explains nothing.")
             sample = coding.levels[:: max(1, len(coding.levels) // 50)]
             numerals = sum(isinstance(level, str) and looks_numeric(level) for level in sample)
-            if column_name(self._parsed.factors[text]) and numerals > max(4, len(sample) / 2):
+            if column_name(self.parsed.factors[text]) and numerals > max(4, len(sample) / 2):
                 notes.append(
                     f"{text} holds numbers as text, so it is a factor of {len(coding.levels):,} levels. "
                     f"Convert it if it is a quantity, or write C({text}) if it is not."
                 )
-        straight = [text for text in self._parsed.factors if self._variables.numeric.get(text) == []]
+        straight = [text for text in self.parsed.factors if self.variables.numeric.get(text) == []]
         return notes + [f"{text} has fewer than three distinct values, so it is a straight line." for text in straight]
 
     def base_levels(self) -> dict[str, Any]:
         reduced = {text for piece in self._pieces for text, is_reduced in piece.factors if is_reduced}
-        codings = self._variables.codings
-        return {text: codings[text].levels[codings[text].base] for text in self._parsed.factors if text in reduced}
+        codings = self.variables.codings
+        return {text: codings[text].levels[codings[text].base] for text in self.parsed.factors if text in reduced}

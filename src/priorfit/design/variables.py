@@ -50,12 +50,16 @@ class Values:
     numbers: dict[str, Array] = field(default_factory=dict)
     codes: dict[str, Integers] = field(default_factory=dict)
 
+    def sums(self, copies: Floats | None) -> dict[str, float]:
+        return {key: float(v.sum(dtype=float) if copies is None else v @ copies) for key, v in self.numbers.items()}
+
 
 class Variables:
     """Learns levels and transform state from the first rows that it reads, and replays them on any later ones."""
 
     def __init__(self, factors: Mapping[str, ast.expr]) -> None:
         self.state: dict[str, Any] = {}
+        self.digests: dict[str, Factor] = {}  # each factor's levels, if the first rows are only a sample
         self.codings: dict[str, Coding] = {}
         self.numeric: dict[str, list[NumericColumn]] = {}
         self.spanning: set[str] = set()
@@ -79,7 +83,7 @@ class Variables:
                 self.numeric[text] = [NumericColumn(name, 1.0, ((name, 1),)) for name in parts]
             elif isinstance(value, Categorical):
                 categorical.append((text, value))
-            elif isinstance(column := _column(value, text, length), Factor):
+            elif isinstance(column := one_column(value, text, length), Factor):
                 categorical.append((text, Categorical(column)))
             else:
                 values.numbers[key] = column if column_name(node) else _numbers(column, text, length, rows)
@@ -92,9 +96,9 @@ class Variables:
         return values
 
     def _read_codes(self, text: str, value: Categorical, values: Values, rows: Integers | None) -> None:
-        factor = as_factor(_column(value.values, text, values.length), text)
+        factor = as_factor(one_column(value.values, text, values.length), text)
         if text not in self.codings:
-            self.codings[text] = _coding(text, factor, value)
+            self.codings[text] = _coding(text, self.digests.get(text, factor), value)
         coding = self.codings[text]
         values.codes[text] = codes = factor.recoded(coding.levels).codes
         if not coding.is_pooled and len(codes) and codes.min() < 0:
@@ -139,7 +143,7 @@ def _split(text: str, value: Any) -> dict[str, Any]:
     return {f"{text}[{label}]": part for label, part in zip(labels, np.asarray(value).T, strict=True)}
 
 
-def _column(value: Any, name: str, length: int) -> Column:
+def one_column(value: Any, name: str, length: int) -> Column:
     column = as_column(np.full(length, value) if np.isscalar(value) else value, name)
     if len(column) != length:
         raise InputError(f"The formula's term {name} must have one value for each row.")
@@ -147,7 +151,7 @@ def _column(value: Any, name: str, length: int) -> Column:
 
 
 def _numbers(value: Any, name: str, length: int, rows: Integers | None) -> Array:
-    column = _column(value, name, length)
+    column = one_column(value, name, length)
     if isinstance(column, Factor):
         raise InputError(f"{name} is text, so a formula cannot multiply it or take its power.")
     require(np.isfinite(column), name, column, "be finite", rows=rows)

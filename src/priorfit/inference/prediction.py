@@ -1,13 +1,15 @@
 """Predictions for new rows, at the mode."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.frames import as_frame, is_frame, refuse_misaligned
+from priorfit.data.columns import as_numbers, require_length
+from priorfit.data.frames import Frame, as_frame, is_dask, is_frame, is_large, refuse_misaligned, rows_counted_from
 from priorfit.data.observations import Observations
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import InputError
@@ -32,15 +34,49 @@ class NewRows(NamedTuple):
         return result
 
 
+def _frame(model: Model, data: Any, roles: Sequence[str]) -> Frame | None:
+    if isinstance(data, str | os.PathLike):
+        named = [name for role, name in model.description.options.items() if role in roles and name]
+        return as_frame(data, [*model.training.encoder.columns, *named])
+    return as_frame(data) if is_frame(data) else None
+
+
+def piece_by_piece(
+    function: Callable[[Any, Mapping[str, Any]], Floats],
+    model: Model,
+    data: Any,
+    given: Mapping[str, Any],
+    roles: Sequence[str] = _OF_A_MEAN,
+) -> Floats:
+    """Return `function(data, given)`, which has a row for each row. Large data goes through it a piece at a time."""
+    if isinstance(data, str | os.PathLike):
+        data = _frame(model, data, roles)
+    if not is_large(data):
+        return function(data, given)
+    whole = {role: as_numbers(values, role) for role, values in given.items() if not np.isscalar(values)}
+    shared = {role: value for role, value in given.items() if role not in whole}
+
+    def of_piece(piece: Any, start: int) -> Floats:
+        rows = slice(start, start + (piece.length if isinstance(piece, Frame) else len(piece)))
+        with rows_counted_from(start):
+            return function(piece, shared | {role: values[rows] for role, values in whole.items()})
+
+    if is_dask(data) and not is_frame(data):
+        from priorfit.data.large.collections import each_block
+
+        parts = list(each_block(data, of_piece))
+    else:
+        parts = list(as_frame(data).each_piece(of_piece))
+    result = np.concatenate(parts or [np.empty(0)])
+    for role, values in whole.items():
+        require_length(values, role, len(result), "the data")
+    return result
+
+
 def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequence[str] = _OF_A_MEAN) -> NewRows:
     """Encode new data, with the options in `roles` that are given or that the model finds in it by name."""
     named = {role: name for role, name in model.description.options.items() if role in roles}
-    wanted = (
-        [*model.training.encoder.columns, *filter(None, named.values())]
-        if isinstance(data, str | os.PathLike)
-        else None
-    )
-    frame = as_frame(data, wanted or ()) if wanted is not None or is_frame(data) else None
+    frame = _frame(model, data, roles)
     inputs.check_options(given, model.family)
     refuse_misaligned(data, *given.values())
     design, kept, length = model.training.encoder.encode(data if frame is None else frame)
@@ -62,6 +98,11 @@ def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequ
 
 def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
     """Return the mean response of new rows, or of the training rows if `data` is None."""
+    return piece_by_piece(partial(_means, model), model, data, given)
+
+
+def _means(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
+    family = model.family
     if data is None:
         if given:
             raise InputError(f"{next(iter(given))}= needs the new data to go with it.")
@@ -73,7 +114,7 @@ def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
         new, coef = read_new_rows(model, data, given), model.mode.basis.unwhitened(model.mode.coef)
 
     def mean(chunk: Chunk) -> Floats:
-        means = model.family.mean(chunk.predictor(coef))
+        means = family.mean(chunk.predictor(coef))
         return means if chunk.observed.exposure is None else means * chunk.observed.exposure
 
     nothing = np.empty((0, *np.shape(getattr(model.family, "classes", 0))[:1]))

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from priorfit.design.design import MatrixDesign
+from priorfit.data.observations import Observations
 from priorfit.design.layout import Basis, Layout
 from priorfit.design.predictors import Rounding
-from priorfit.design.rows import Rows
 from priorfit.errors import NoEstimateError
 from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model
@@ -37,13 +36,20 @@ def parameter_count(model: Model) -> float:
 
 def null_deviance(model: Model) -> float:
     """Return the deviance of the intercept alone (or of nothing, if there is no intercept), with the same offset."""
-    observed = model.rows().response()
-    rows = Rows(MatrixDesign(np.empty((len(observed.y), 0)), np.empty(0)), observed)
-    family, problem = model.family, model.training.problem
-    if not (problem.base or problem).layout.has_intercept:
-        eta = np.zeros((len(observed.y), model.layout.repeats) if family.has_classes else len(observed.y))
+    rows, family, problem, repeats = (
+        model.rows().without_columns(),
+        model.family,
+        model.training.problem,
+        model.layout.repeats,
+    )
+
+    def at_zero(observed: Observations) -> float:
+        eta = np.zeros((len(observed.y), repeats) if family.has_classes else len(observed.y))
         eta = eta if observed.offset is None else eta + observed.offset
         return 2 * observed.total(family.terms(observed, eta, Curvature.NONE)[0])
+
+    if not (problem.base or problem).layout.has_intercept:
+        return rows.sum_observed(at_zero)
     problem = Problem(rows, Basis(1), Layout(1, True, lambda: ["Intercept"]), Rounding(0, np.zeros(1), False), "")
     if family.has_classes:
         from priorfit.model.classes import stacked

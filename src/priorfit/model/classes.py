@@ -1,6 +1,6 @@
 """What a multinomial or ordinal model adds to the preparation of a fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 from priorfit.arrays import Floats, Integers
 from priorfit.data.columns import Column, Factor, as_factor
 from priorfit.design.encoders import Encoder
-from priorfit.design.rows import Rows
 from priorfit.design.stacked import StackedDesign
 from priorfit.design.stacking import StackedEncoder, by_class, by_cut
 from priorfit.errors import InputError, listing
@@ -27,7 +26,7 @@ class Classes(NamedTuple):
     notes: list[str]
 
 
-def read_classes(column: Column, name: str, family: Family, options: Mapping[str, Any]) -> Classes:
+def read_classes(column: Column, name: str, family: Family, options: Collection[str]) -> Classes:
     allowed = ("weights", "precision", "offset")[: 3 if family.name == "ordinal" else 2]
     if refused := [role for role in options if role not in allowed]:
         raise InputError(f"{refused[0]} has no meaning in the {family.name} family.")
@@ -62,10 +61,11 @@ def stacked(base: Problem, family: Any, groups: Sequence[Group], encoder: Any) -
         stacking = by_cut(layout, base.basis, family.classes)
     else:
         raise InputError("An ordinal model's cut points take the intercept's place, so it cannot be left out.")
-    rows = Rows(StackedDesign(base.rows.design, stacking.basis.stack), base.rows.observed)
+    stack = stacking.basis.stack
+    rows = base.rows.with_design(lambda design: StackedDesign(design, stack))
     problem = Problem(rows, stacking.basis, stacking.layout, base.rounding, base.response, base)
     copied = [new for group in groups for new in _copied(group, stacking.copies)]
-    return problem, copied, StackedEncoder(encoder, stacking.basis.stack, stacking.copies[-1])
+    return problem, copied, StackedEncoder(encoder, stack, stacking.copies[-1])
 
 
 def _copied(group: Group, copies: Integers) -> Iterator[Group]:

@@ -78,10 +78,11 @@ class Model:
     def rows(self, *, current: bool = False) -> Rows:
         """Return the training rows, once it is sure that they are the ones that were fitted.
 
-        A small fit keeps its own copy, which serves unless the user's `current` data is needed beside it.
+        A small fit keeps its own copy, which serves unless the user's `current` data is needed beside it. Rows in
+        parts are a copy too, and each pass over them checks their files.
         """
         loss = self.mode.loss
-        if (current or not loss.rows.is_small) and loss.witness is not None:
+        if (current or not loss.rows.is_small) and loss.rows.is_in_memory and loss.witness is not None:
             coef, then = loss.witness
             now = Loss(loss.rows.reread(), loss.family).value(coef)
             if not math.isclose(now, then.value, rel_tol=1e-11):

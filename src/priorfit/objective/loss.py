@@ -1,8 +1,7 @@
 """Half the deviance as a function of the coefficients. Value, gradient and curvature come from one pass."""
 
 from collections.abc import Iterable
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from priorfit.arrays import Floats
@@ -66,6 +65,8 @@ class Loss:
 
     def _read(self, coef: Floats, curvature: Curvature, rough: bool) -> Local:
         family, rows, is_stored = self.family, self.rows, curvature is not Curvature.NONE and not self.is_implicit
+        if self.is_implicit and curvature is not Curvature.NONE and not rows.is_in_memory:
+            return self.slope(coef)._replace(gram=Operator.of(rows, partial(_bend, family, coef, curvature)))
 
         def on_run(chunks: Iterable[Chunk]) -> Local:
             value: float = 0.0
@@ -83,16 +84,15 @@ class Loss:
                     weights[chunk.positions.start] = observed.weighted(bend)
             return Local(value, gradient, Operator.of(rows, weights) if weights else gram and gram.result())
 
-        local = reduce(add, self.rows.map(on_run))
+        local = rows.total(on_run)
         self.witness = coef, local
         return local
 
     def value(self, coef: Floats) -> float:
         """Read the rows for the value alone."""
+        family = self.family
         return float(
-            self.rows.sum(
-                lambda c: c.observed.total(self.family.terms(c.observed, c.predictor(coef), Curvature.NONE)[0])
-            )
+            self.rows.sum(lambda c: c.observed.total(family.terms(c.observed, c.predictor(coef), Curvature.NONE)[0]))
         )
 
     def pearson(self, coef: Floats) -> float:
@@ -100,3 +100,8 @@ class Loss:
         if self.family.is_quadratic:
             return 2 * self.at(coef, Curvature.NONE).value
         return float(self.rows.sum(lambda c: c.observed.total(self.family.pearson(c.observed, c.predictor(coef)))))
+
+
+def _bend(family: Family, coef: Floats, curvature: Curvature, chunk: Chunk) -> Any:
+    bend: Any = family.terms(chunk.observed, chunk.predictor(coef), curvature)[2]
+    return chunk.observed.weighted(bend)

@@ -1,5 +1,6 @@
 """The natural size of a coefficient, `sy / sx`, from which priors that adapt to the data take their scale."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Units(NamedTuple):
 def measure_units(rows: Rows, family: Family, rounding: Rounding) -> Units:
     design: Any = rows.design
     if family.has_classes:
-        base, columns = _measured(Rows(design.base, rows.observed), family, rounding), design.stack.column
+        base, columns = _measured(rows.with_design(attrgetter("base")), family, rounding), design.stack.column
         moments = Moments(base.moments.total, *(part[columns] for part in base.moments[1:]))
         return Units(base.response, base.columns[columns], base.constant[columns], moments)
     return _measured(rows, family, rounding)

@@ -87,7 +87,7 @@ class Checks(Estimates):
     @quiet
     def _held_out(self) -> HeldOut:
         loo, model = self._loo, self._model
-        observed, (_, length, kept) = model.rows().response(), model.training.origin
+        observed, length, kept = model.rows().response(), model.training.origin.length, model.training.origin.kept
         y = observed.y if observed.trials is None else np.round(observed.y * observed.trials, 6)
         if classes := getattr(model.family, "classes", None):
             y = np.array(classes, dtype=object)[y.astype(int)]

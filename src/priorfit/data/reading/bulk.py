@@ -1,7 +1,9 @@
 """Large text files, split and converted by Arrow. It is quick, but cannot say where a file is irregular."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +15,8 @@ from pyarrow import csv
 from priorfit.arrays import Floats
 from priorfit.data.columns import Factor
 from priorfit.data.reading.numerals import EXACT_INTEGERS, MISSING
+
+BLOCK_BYTES = 2**22
 
 
 class IrregularError(Exception):
@@ -28,24 +32,34 @@ class Body(NamedTuple):
     separator: str
     is_gzip: bool = False
 
-    def cells(self, positions: Sequence[int]) -> tuple[list[Any], int]:
-        """Return these columns' text, without blank rows, and the number of rows with them."""
-        table = self._table({0, *positions})
-        length = len(table)
-        if _blank_rows(table) is not None and (blank := _blank_rows(self._table(range(self.width)))) is not None:
-            table = table.filter(pc.invert(blank))
-        return [table[str(position)] for position in positions], length
+    def cells(self, positions: Sequence[int], batch_bytes: float = math.inf) -> Iterator[tuple[list[Any], int]]:
+        """Yield these columns' text in batches, without blank rows, and each batch's number of rows with them."""
+        whole: Iterator[Any] | None = None  # every column, which is read only once a row may be blank
+        seen = 0
+        for index, table in enumerate(self._tables({0, *positions}, batch_bytes)):
+            length = len(table)
+            if _blank_rows(table) is not None:
+                whole = whole or self._tables(range(self.width), batch_bytes)
+                blank, seen = _blank_rows(next(islice(whole, index - seen, None))), index + 1
+                table = table if blank is None else table.filter(pc.invert(blank))
+            yield [table[str(position)] for position in positions], length
 
-    def _table(self, positions: Collection[int]) -> Any:
+    def _tables(self, positions: Collection[int], batch_bytes: float) -> Iterator[Any]:
+        """Yield the same runs of rows whichever columns are asked for."""
         names, wanted = list(map(str, range(self.width))), list(map(str, sorted(positions)))
+        options = (
+            csv.ReadOptions(column_names=names, skip_rows=self.first_line - 1, block_size=BLOCK_BYTES),
+            csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+            csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+        )
         try:
             with pa.input_stream(self.path, "gzip" if self.is_gzip else None) as stream:
-                return csv.read_csv(
-                    stream,
-                    csv.ReadOptions(column_names=names, skip_rows=self.first_line - 1, block_size=2**22),
-                    csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-                    csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
-                )
+                if batch_bytes == math.inf:
+                    yield csv.read_csv(stream, *options)
+                    return
+                with csv.open_csv(stream, *options) as blocks:
+                    while batch := list(islice(blocks, max(int(batch_bytes) // BLOCK_BYTES, 1))):
+                        yield pa.Table.from_batches(batch)
         except (ValueError, OSError) as error:
             raise IrregularError from error
 

@@ -8,26 +8,29 @@ import codecs
 import csv
 import gzip
 import io
+import math
 import re
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
 from priorfit.data.columns import Column
-from priorfit.data.reading import duck, numerals
+from priorfit.data.reading import duck, numerals, source
 from priorfit.data.reading.grid import BLOCK_ROWS, TAIL_ROWS, Grid
 from priorfit.data.reading.layout import HEAD_ROWS, Row
 from priorfit.data.reading.options import Options
 from priorfit.data.reading.paths import LocalFile
 from priorfit.data.threads import map_items
 from priorfit.errors import InputError
+
+R = TypeVar("R")
 
 LARGE_BYTES = 200_000
 _TAIL_BYTES = 65_536
@@ -76,14 +79,32 @@ class Delimited(Grid):
                 raise InputError(f"In {self.file.name}, line {number} has a misplaced quote ({error}).") from None
 
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
+        return self._read(columns, as_text, decimal, lambda batch: batch, math.inf)[0]
+
+    def batches(
+        self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, keep: Callable[[list[Column]], R]
+    ) -> list[R]:
+        return self._read(columns, as_text, decimal, keep, source.BATCH_BYTES)
+
+    def bytes_in_memory(self) -> int:
+        return self.file.size * (4 if self._is_gzip else 1)
+
+    def _read(
+        self,
+        columns: Sequence[int],
+        as_text: Collection[int],
+        decimal: str | None,
+        keep: Callable[[list[Column]], R],
+        size: float,
+    ) -> list[R]:
         while self._is_bulk:
             from priorfit.data.reading.bulk import IrregularError
 
             with suppress(IrregularError):
-                return self._load_in_bulk(columns, as_text, decimal)
+                return list(map(keep, self._in_bulk(columns, as_text, decimal, size)))
             self._is_bulk = self._copy is None
             self._copy = self._copy or self._regular_copy()
-        return super().load(columns, as_text, decimal)
+        return list(map(keep, self._by_row(columns, size / (100 * len(columns)))))
 
     def last_rows(self) -> list[list[str]]:
         if self._copy:
@@ -148,26 +169,30 @@ class Delimited(Grid):
 
         return LocalFile(self.file.name, blocks())
 
-    def _load_in_bulk(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
+    def _in_bulk(
+        self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, size: float
+    ) -> Iterator[list[Column]]:
         from priorfit.data.reading import bulk
 
         body = bulk.Body(self.file.path, self._head[0].number, self.layout.width, self.separator, self._is_gzip)
         if self._copy:
             body = bulk.Body(self._copy.path, 1, self.layout.width, "\t")
-        texts, rows = body.cells([self.layout.positions[column] for column in columns])
+        numeric = {column for column in columns if column not in as_text and self._starts_plain(column, decimal)}
+
+        def typed(column: int, cells: object) -> Column:
+            numbers = bulk.plain_numbers(cells, decimal, self.options.missing) if column in numeric else None
+            return bulk.as_factor(cells) if numbers is None else numbers
+
+        rows = filled = 0
+        for texts, length in body.cells([self.layout.positions[column] for column in columns], size):
+            rows, filled = rows + length, filled + len(texts[0])
+            yield map_items(lambda item: typed(*item), list(zip(columns, texts, strict=True)))
         if self._copy is None:
             last_line, has_quotes = self._outline
             lines = last_line - body.first_line + 1
             if has_quotes and rows != lines:  # Arrow lets a stray quote swallow the lines below it
                 raise bulk.IrregularError
-            self._rows_are_lines = len(texts[0]) == lines
-
-        def typed(column: int, cells: object) -> Column:
-            is_numeric = column not in as_text and self._starts_plain(column, decimal)
-            numbers = bulk.plain_numbers(cells, decimal, self.options.missing) if is_numeric else None
-            return bulk.as_factor(cells) if numbers is None else numbers
-
-        return map_items(lambda item: typed(*item), list(zip(columns, texts, strict=True)))
+            self._rows_are_lines = filled == lines
 
     @cached_property
     def _outline(self) -> tuple[int, bool]:

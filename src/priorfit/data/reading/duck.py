@@ -1,12 +1,8 @@
-"""DuckDB, kept to local files, and its text columns as factors."""
+"""DuckDB, kept to local files. It finds a text file's separator."""
 
 import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
-
-import numpy as np
-
-from priorfit.data.columns import Factor
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -31,11 +27,3 @@ def literal(text: str) -> str:
 def path_literal(path: Path) -> str:
     """Name exactly one file, though DuckDB reads every path as a glob."""
     return literal(glob.escape(str(path)))
-
-
-def fetch_factor(connection: Connection, table: str, column: str) -> Factor:
-    """Fetch a text column without NULLs as codes, so that no Python string is made for each row."""
-    connection.execute(f"CREATE TYPE {column}_levels AS ENUM (SELECT DISTINCT {column} FROM {table})")
-    [(levels,)] = connection.execute(f"SELECT enum_range(NULL::{column}_levels)").fetchall()
-    query = f"SELECT enum_code({column}::{column}_levels)::INTEGER AS code FROM {table}"
-    return Factor(np.asarray(connection.execute(query).fetchnumpy()["code"]), tuple(levels))

@@ -1,5 +1,6 @@
 """A table that a person may have laid out, as rows of text: what CSV files and sheets have in common."""
 
+import math
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -50,12 +51,18 @@ class Grid(Source):
             yield row
 
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
-        builders = [(self.layout.positions[column], FactorBuilder()) for column in columns]
-        rows = self.body()
-        while block := [row.cells for row in islice(rows, BLOCK_ROWS)]:
-            for position, builder in builders:
-                builder.add([cells[position] for cells in block])
-        return [builder.finish() for _, builder in builders]
+        return next(self._by_row(columns, math.inf))
+
+    def _by_row(self, columns: Sequence[int], batch_rows: float) -> Iterator[list[Column]]:
+        rows, is_left = self.body(), True
+        while is_left:
+            builders, count = [(self.layout.positions[column], FactorBuilder()) for column in columns], 0
+            while count < batch_rows and (block := [row.cells for row in islice(rows, BLOCK_ROWS)]):
+                count += len(block)
+                for position, builder in builders:
+                    builder.add([cells[position] for cells in block])
+            is_left = count >= batch_rows
+            yield [builder.finish() for _, builder in builders]
 
     def sample(self, column: int) -> list[str]:
         return [tidy(row.cells[self.layout.positions[column]]) for row in self._head]

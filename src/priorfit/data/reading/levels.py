@@ -28,7 +28,7 @@ def spelling_key(text: str) -> str:
 
 
 def rows_per_level(factor: Factor) -> Integers:
-    return np.bincount(factor.codes.astype(np.intp) + 1, minlength=len(factor.levels) + 1)[1:]
+    return np.bincount(factor.codes.astype(np.intp) + 1, factor.copies, len(factor.levels) + 1)[1:]
 
 
 def relabelled(factor: Factor, labels: Sequence[Any]) -> Factor:
@@ -37,7 +37,8 @@ def relabelled(factor: Factor, labels: Sequence[Any]) -> Factor:
         return factor
     levels = tuple(dict.fromkeys(label for label in labels if label is not None))
     position = {level: code for code, level in enumerate(levels)}
-    return Factor(np.array([*(position.get(label, -1) for label in labels), -1], np.int32)[factor.codes], levels)
+    table = np.array([*(position.get(label, -1) for label in labels), -1], np.int32)
+    return Factor(table[factor.codes], levels, copies=factor.copies)
 
 
 def filled_cells(cells: Factor, missing: Collection[str]) -> Factor:

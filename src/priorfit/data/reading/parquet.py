@@ -1,12 +1,16 @@
 """Parquet files, whose columns keep the types that they declare."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
-import duckdb
 import numpy as np
+import pyarrow as pa
+from pyarrow import types
+from pyarrow.parquet import ParquetFile
 
 from priorfit.data.columns import Column, Factor, as_column, looks_numeric
-from priorfit.data.reading import duck
+from priorfit.data.reading import source
 from priorfit.data.reading.levels import tidy
 from priorfit.data.reading.numerals import EXACT_INTEGERS
 from priorfit.data.reading.options import Options
@@ -14,9 +18,9 @@ from priorfit.data.reading.paths import LocalFile
 from priorfit.data.reading.source import LevelOrder, Source
 from priorfit.errors import InputError
 
-_INTEGERS = {sign + size + "int" for sign in ("", "u") for size in ("tiny", "small", "big")} | {"integer", "uinteger"}
-_TIMESTAMPS = {"date", "timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns", "timestamp with time zone"}
-_NESTED = {"list", "array", "struct", "map", "blob"}
+R = TypeVar("R")
+
+_BUFFER_BYTES = 2**16  # for each column: without a buffer, Arrow reads a whole row group at once
 
 
 class Parquet(Source):
@@ -26,64 +30,106 @@ class Parquet(Source):
         self.file = file
         self.notes = []
         self._missing = [float(text) for text in options.missing if looks_numeric(text)]
-        self._scan = f"read_parquet({duck.path_literal(file.path)}, hive_partitioning = false)"
-        with file.blamed_for(duckdb.Error), duck.connect() as connection:
-            table = connection.sql(f"FROM {self._scan}")
-            self.names = [tidy(name) for name in table.columns]
-            self._types = [kind.id for kind in table.types]
+        with self._opened() as table:
+            self._schema, self._length = table.schema_arrow, table.metadata.num_rows
+        self.names = [tidy(name) for name in self._schema.names]
+        self._types = [kind.value_type if types.is_dictionary(kind) else kind for kind in self._schema.types]
 
     def load(self, columns: Sequence[int], as_text: Collection[int], decimal: str | None) -> list[Column]:
-        with self.file.blamed_for(duckdb.Error), duck.connect() as connection:
-            return [(self._text if column in as_text else self._typed)(connection, column) for column in columns]
+        with self._opened() as table:
+            return self._converted(table.read(self._fields(columns)), columns, as_text)
+
+    def batches(
+        self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, keep: Callable[[list[Column]], R]
+    ) -> list[R]:
+        rows = max(source.BATCH_BYTES // (8 * max(len(columns), 8)), 1)
+        with self._opened() as table:
+            batches = table.iter_batches(rows, columns=self._fields(columns))
+            return [keep(self._converted(pa.table(batch), columns, as_text)) for batch in batches]
+
+    def bytes_in_memory(self) -> int:
+        return int(8 * self._length * len(self.names))
 
     def locate(self, row: int) -> str:
         return f"row {row + 1} of {self.file.name}"
 
-    def level_order(self, column: int) -> LevelOrder | None:
-        if self._types[column] != "varchar":
+    def kind(self, column: int) -> str | None:
+        kind = self._types[column]
+        if types.is_null(kind) or not self._length:
             return None
-        import pyarrow as pa  # DuckDB does not show a column's dictionary
-        from pyarrow.parquet import ParquetFile
+        if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+            return "numbers"
+        if types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind):
+            return "dates"
+        return "true and false" if types.is_boolean(kind) else "text"
 
-        with self.file.blamed_for(pa.ArrowException, OSError), ParquetFile(self.file.path) as file:
-            field = file.schema_arrow.field(column)
-            # Only pandas and R give an order to levels that are not ranked.
-            is_chosen = not {b"pandas", b"r"}.isdisjoint(file.schema_arrow.metadata or ())
-            if not (pa.types.is_dictionary(field.type) and (field.type.ordered or is_chosen)):
-                return None
-            chunks = file.read([field.name]).column(0).chunks
-        levels = dict.fromkeys(tidy(level) for chunk in chunks for level in chunk.dictionary.to_pylist())
+    def level_order(self, column: int) -> LevelOrder | None:
+        field = self._schema.field(column)
+        # Only pandas and R give an order to levels that are not ranked.
+        is_chosen = not {b"pandas", b"r"}.isdisjoint(self._schema.metadata or ())
+        if self.kind(column) != "text" or not (types.is_dictionary(field.type) and (field.type.ordered or is_chosen)):
+            return None
+        levels: dict[str, None] = {}
+        with self._opened() as table:
+            for batch in table.iter_batches(2**20, columns=[field.name]):
+                levels |= dict.fromkeys(map(tidy, batch.column(0).dictionary.to_pylist()))
         return LevelOrder(tuple(levels), field.type.ordered)
 
     def require_flat(self, column: int) -> None:
-        if self._types[column] in _NESTED:
+        if not self._is_flat(column):
+            word = "list" if "list" in str(self._types[column]) else str(self._types[column]).partition("<")[0]
             raise InputError(
-                f"Column {self.names[column]!r} of {self.file.name} holds a {self._types[column]} in each row, "
+                f"Column {self.names[column]!r} of {self.file.name} holds a {word} in each row, "
                 "not a number, text or a date."
             )
 
-    def _typed(self, connection: duck.Connection, column: int) -> Column:
-        kind, cell = self._types[column], f"#{column + 1}"
-        if kind in _TIMESTAMPS or kind == "interval":
-            cell = f"to_microseconds(epoch_us({cell}))"
-        elif kind == "decimal":
-            cell = f"{cell}::DOUBLE"
-        elif kind not in (*_INTEGERS, "float", "double", "boolean"):
-            return self._text(connection, column)
-        values = connection.execute(f"SELECT {cell} AS v FROM {self._scan}").fetchnumpy()["v"]
-        numbers, is_missing = np.ma.getdata(values), np.ma.getmaskarray(values)
-        if numbers.dtype.kind == "m":
-            return as_column(np.where(is_missing, np.timedelta64("NaT"), numbers), self.names[column])
-        if kind == "boolean":
-            return self._text(connection, column) if is_missing.any() else numbers
-        if kind in _INTEGERS and (numbers[~is_missing] >= EXACT_INTEGERS).any():
-            return self._text(connection, column)
-        is_missing = is_missing | np.isin(numbers, self._missing)
-        return np.where(is_missing, np.nan, numbers) if is_missing.any() else numbers
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with (
+            self.file.blamed_for(pa.ArrowException, OSError),
+            ParquetFile(
+                self.file.path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            ) as table,
+        ):
+            yield table
 
-    def _text(self, connection: duck.Connection, column: int) -> Factor:
-        name = f"v{column}"
-        connection.execute(
-            f"CREATE OR REPLACE TABLE cells AS SELECT coalesce(#{column + 1}::VARCHAR, '') AS {name} FROM {self._scan}"
-        )
-        return duck.fetch_factor(connection, "cells", name)
+    def _is_flat(self, column: int) -> bool:
+        return not (types.is_nested(self._types[column]) or "binary" in str(self._types[column]))
+
+    def _fields(self, columns: Sequence[int]) -> list[str]:
+        return list(dict.fromkeys(self._schema.names[column] for column in columns))
+
+    def _converted(self, table: Any, columns: Sequence[int], as_text: Collection[int]) -> list[Column]:
+        def converted(column: int) -> Column:
+            name = self._schema.names[column]
+            values = table.column(table.schema.get_all_field_indices(name)[self._schema.names[:column].count(name)])
+            if not self._is_flat(column) or isinstance(values.type, pa.BaseExtensionType):
+                return _as_text(
+                    pa.chunked_array([["" if v is None else str(v) for v in values.to_pylist()]], pa.string())
+                )
+            typed = None if column in as_text else self._typed(values, column)
+            return _as_text(values) if typed is None else typed
+
+        return list(map(converted, columns))
+
+    def _typed(self, values: Any, column: int) -> Column | None:
+        """Return numbers, days or booleans, or None where only text would lose nothing."""
+        kind, declared = self.kind(column), self._types[column]
+        if kind == "text" or (kind == "true and false" and values.null_count):
+            return None
+        if kind is None:
+            return np.full(len(values), np.nan)
+        if types.is_decimal(declared):
+            values = values.cast(pa.string()).cast(pa.float64())  # the direct cast is not the nearest number
+        numbers = values.to_numpy()
+        if kind != "numbers":
+            return as_column(numbers, self.names[column])
+        if types.is_integer(declared) and (numbers >= EXACT_INTEGERS).any():
+            return None
+        is_missing = self._missing and np.isin(numbers, self._missing)
+        return np.where(is_missing, np.nan, numbers) if np.any(is_missing) else numbers
+
+
+def _as_text(values: Any) -> Factor:
+    coded = values.cast(pa.large_string()).fill_null("").dictionary_encode().combine_chunks()
+    return Factor(coded.indices.to_numpy(), tuple(coded.dictionary.to_pylist()))

@@ -1,18 +1,26 @@
 """What the reader needs from one file of any format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from priorfit.data.columns import Column, Factor
 from priorfit.data.reading.paths import LocalFile
 
+R = TypeVar("R")
+
+BATCH_BYTES = 2**25  # of one batch in memory, roughly
+
 
 class LevelOrder(NamedTuple):
     levels: tuple[str, ...]
     is_ranked: bool
+
+    def applied_to(self, cells: Factor) -> Factor:
+        levels = tuple(dict.fromkeys(self.levels + cells.levels))
+        return Factor(cells.recoded(levels).codes, levels, self.is_ranked)
 
 
 class Source(ABC):
@@ -32,6 +40,16 @@ class Source(ABC):
         numbers whose decimal mark is `decimal`.
         """
 
+    def batches(
+        self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, keep: Callable[[list[Column]], R]
+    ) -> list[R]:
+        """Read as `load` does, but hand the rows to `keep` a batch at a time. Each batch is typed on its own."""
+        return [keep(self.load(columns, as_text, decimal))]
+
+    def bytes_in_memory(self) -> int:
+        """Guess what loading every column takes, if `batches` would take less."""
+        return 0
+
     @abstractmethod
     def locate(self, row: int) -> str:
         """Say where a row of data (counting from 0) is, as in "line 7 of sales.csv"."""
@@ -39,6 +57,10 @@ class Source(ABC):
     def sample(self, column: int) -> list[str]:
         """Return the text of a column's first cells, if the format does not declare its type."""
         return []
+
+    def kind(self, column: int) -> str | None:
+        """Say what a column holds, as in "numbers", if the file declares that."""
+        return None
 
     def level_order(self, column: int) -> LevelOrder | None:
         """Return a categorical column's levels, if the file declares their order."""

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from priorfit.arrays import Array
 from priorfit.data.columns import Column, Factor, is_days
 from priorfit.data.frames import Frame
 from priorfit.data.reading.cells import Conventions, TextColumn
@@ -41,8 +41,7 @@ class FileFrame(Frame):
         wanted = [column for column, name in enumerate(header) if name in options.wanted]
         if not options.wanted and not first.declares_types:
             wanted = list(range(len(header)))
-        self._load(wanted or [0], self._as_text)
-        self._lengths = [len(part) for part in next(iter(self._cells.values()))]
+        self._lengths = self._first_load(wanted or [0])
         for k, source in enumerate(sources):
             if isinstance(source, Grid):
                 self._lengths[k] -= count_totals_rows(source, self._lengths[k], self._conventions.plain_decimal)
@@ -59,12 +58,17 @@ class FileFrame(Frame):
 
     def original(self, column: str | int) -> Factor:
         position = self._position(column)
-        return _joined_factors([part for part in self._parts(position, as_text=True) if isinstance(part, Factor)])
+        return joined_factors([part for part in self._parts(position, as_text=True) if isinstance(part, Factor)])
 
     def locate(self, row: int) -> str:
         ends = np.cumsum(self._lengths)
         k = int(np.searchsorted(ends, row, side="right"))
         return self._sources[k].locate(int(row - ends[k] + self._lengths[k]))
+
+    def _first_load(self, columns: Sequence[int]) -> list[int]:
+        """Return each file's number of rows."""
+        self._load(columns, self._as_text)
+        return [len(part) for part in self._cells[columns[0]]]
 
     def _column(self, name: str) -> Column:
         if name not in self._typed:
@@ -72,20 +76,32 @@ class FileFrame(Frame):
         return self._typed[name]
 
     def _type(self, name: str) -> Column:
-        position = self._position(name)
-        for source, positions in zip(self._sources, self._positions, strict=True):
-            source.require_flat(positions[position])
+        position = self._usable_position(name)
         if order := self._declared_order(position):
-            cells = self.text(name, order.levels)
-            return replace(cells.recoded([*dict.fromkeys(order.levels + cells.levels)]), ordered=order.is_ranked)
+            return order.applied_to(self.text(name, order.levels))
         parts = self._parts(position, as_text=position in self._as_text)
         arrays = [part for part in parts if not isinstance(part, Factor)]
-        if len(arrays) == len(parts) and len({(is_days(part), part.dtype == bool) for part in arrays}) == 1:
+        if len(arrays) == len(parts) and are_alike(arrays):
             joined = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
             if is_days(arrays[0]):
                 return joined.view(arrays[0].dtype)
             return joined if self._sources[0].declares_types else narrowed(joined)
         return self._text_column(name).typed()
+
+    def _usable_position(self, name: str) -> int:
+        """Refuse a column that is nested, or whose declared type differs between the files."""
+        position, files = self._position(name), {}  # type: ignore[var-annotated]
+        for source, positions in zip(self._sources, self._positions, strict=True):
+            source.require_flat(positions[position])
+            files.setdefault(source.kind(positions[position]), source.file.name)
+        files.pop(None, None)
+        if len(files) > 1 and name not in (*self._options.text, *self._options.numeric):
+            (kind, file), (other_kind, other), *_ = files.items()
+            raise InputError(
+                f"Column {name!r} holds {kind} in {file}, but {other_kind} in {other}. "
+                f"Make them agree, or pass numeric={name!r} or text={name!r}."
+            )
+        return position
 
     def _declared_order(self, position: int) -> LevelOrder | None:
         places = zip(self._sources, self._positions, strict=True)
@@ -121,6 +137,11 @@ class FileFrame(Frame):
         self._passes += 1
 
 
+def are_alike(arrays: Sequence[Array]) -> bool:
+    """Tell whether parts of a column are all numbers, all days or all booleans."""
+    return len({(is_days(part), part.dtype == bool) for part in arrays}) == 1
+
+
 def _conventions(sources: Sequence[Source], options: Options) -> Conventions:
     declared = all(source.declares_types for source in sources)
     if options.decimal:
@@ -152,7 +173,7 @@ def _spelled_as_wanted(names: Sequence[str], wanted: Sequence[str]) -> tuple[lis
     return header, notes
 
 
-def _joined_factors(parts: Sequence[Factor]) -> Factor:
+def joined_factors(parts: Sequence[Factor]) -> Factor:
     joined = parts[0]
     if len(parts) > 1:
         levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))

@@ -51,7 +51,7 @@ def _occurs_once(grid: Grid, column: int, label: str) -> bool:
 
 def _adds_up(grid: Grid, last: list[str], decimal: str | None, fewest_terms: int) -> bool:
     columns = [column for column, cell in enumerate(last) if is_numeral(cell)]
-    return bool(columns) and any(_ends_in_its_sum(cells, fewest_terms) for cells in grid.load(columns, (), decimal))
+    return any(_ends_in_its_sum(grid.load([column], (), decimal)[0], fewest_terms) for column in columns)
 
 
 def _ends_in_its_sum(cells: Column, fewest_terms: int) -> bool:

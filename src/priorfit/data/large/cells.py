@@ -1,0 +1,66 @@
+"""Typing a large column of text. The rules see each distinct cell once, with the number of rows that hold it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from priorfit.arrays import Array
+from priorfit.data.columns import Column, Factor, is_days
+from priorfit.data.large.stored import Batch, Stored
+from priorfit.data.large.tally import Tally, without_rows
+from priorfit.errors import InputError
+
+MOST_DISTINCT = 500_000  # beyond this, numbers and dates are typed a batch at a time
+_WITNESSES = 5000
+
+Read = Callable[[Factor, Callable[[int], int]], Column]  # of some cells, given where each lies in the table
+
+
+def typed_cells(cells: Stored, read: Read, name: str, locate: Callable[[int], str]) -> Stored:
+    """Type a column by what `read` makes of its cells."""
+    whole, is_tried = Tally(Factor(np.empty(0), ()), {}), False
+    for batch, start in cells:
+        whole.absorb(Tally.of(batch, start))
+        if len(whole.found) > MOST_DISTINCT and not is_tried:
+            is_tried, witnesses = (
+                True,
+                Tally(whole.declared, dict([*whole.found.items()][:: len(whole.found) // _WITNESSES + 1])),
+            )
+            if not isinstance(_read(whole, read)[1], Factor):
+                return _batch_by_batch(cells, read, witnesses, name, locate)
+    position, typed = _read(whole, read)
+    batches = [Batch.of(_looked_up(batch, position, typed), cells.spill) for batch, _ in cells]
+    return Stored(cells.spill, batches, without_rows(typed) if isinstance(typed, Factor) else typed[:0].copy())
+
+
+def _batch_by_batch(cells: Stored, read: Read, witnesses: Tally, name: str, locate: Callable[[int], str]) -> Stored:
+    """Type each batch beside the same early cells, which show by their values whether it was read in the same way."""
+    batches, expected = [], None
+    for batch, start in cells:
+        both = Tally(witnesses.declared, dict(witnesses.found))
+        both.absorb(Tally.of(batch, start))
+        position, typed = _read(both, read)
+        seen = None if isinstance(typed, Factor) else typed[[position[cell] for cell in witnesses.found]]
+        expected = seen if expected is None else expected
+        if seen is None or expected is None or not np.array_equal(seen, expected, equal_nan=True):
+            raise InputError(
+                f"Column {name!r} is not written in one way throughout: it changes near {locate(start)}. "
+                f"Correct it, or pass numeric={name!r}, text={name!r}, decimal= or date_format=."
+            )
+        batches.append(Batch.of(_looked_up(batch, position, typed), cells.spill))
+    return Stored(cells.spill, batches, common_kind([batch.empty for batch in batches if batch.empty is not None]))
+
+
+def common_kind(empties: Sequence[Array]) -> Array:
+    return empties[0] if is_days(empties[0]) else np.empty(0, np.result_type(*{empty.dtype for empty in empties}))
+
+
+def _read(tally: Tally, read: Read) -> tuple[dict[str, int], Column]:
+    """Return the place of each distinct cell, and the values in those places."""
+    digest, rows = tally.in_order()
+    return {cell: place for place, cell in enumerate(digest.levels)}, read(digest, lambda place: int(rows[place]))
+
+
+def _looked_up(batch: Factor, position: dict[str, int], typed: Column) -> Array:
+    places = np.array([position.get(cell, 0) for cell in batch.levels])  # a row of totals has no place
+    return (typed.codes if isinstance(typed, Factor) else typed).take(places).take(batch.codes)

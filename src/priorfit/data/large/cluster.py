@@ -1,0 +1,94 @@
+"""Parts on the workers of a `distributed` client, whose scheduler makes again any that a lost worker held."""
+
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import add
+from typing import Any, TypeVar
+
+import cloudpickle
+import dask
+import numpy as np
+
+from priorfit.data.large.parts import Parts, taken_apart
+from priorfit.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_FAN_IN = 32  # the most results that any one machine adds up
+
+
+class Held:
+    """A part, and its size: Dask moves tasks to large data, and small data to tasks."""
+
+    def __init__(self, value: Any) -> None:
+        header, arrays = taken_apart(value)
+        self.value, self._size = value, len(header) + sum(array.nbytes for array in arrays)
+
+    def __sizeof__(self) -> int:
+        return self._size
+
+
+class ClusterParts(Parts[T]):
+    """An `InputError` travels as a result, so that the first part's is the one raised, and no worker logs it."""
+
+    def __init__(self, client: Any, futures: Sequence[Any]) -> None:
+        self._client, self._futures = client, futures
+
+    def __len__(self) -> int:
+        return len(self._futures)
+
+    def runs(self, function: Callable[[Iterable[tuple[T, Any]]], R], tags: Sequence[Any]) -> list[R]:
+        return self._gathered(self._submit(lambda *pair: function([pair]), tags))
+
+    def total(self, function: Callable[[Iterable[tuple[T, Any]]], R], tags: Sequence[Any]) -> R:
+        futures = self._submit(lambda *pair: function([pair]), tags)
+        while len(futures) > _FAN_IN:
+            groups = [futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN)]
+            futures = self._client.map(_added, groups, pure=False)
+        return reduce(add, self._gathered(futures))  # type: ignore[no-any-return]
+
+    def derive(self, function: Callable[[T, Any], R], tags: Sequence[Any]) -> Parts[R]:
+        return ClusterParts(self._client, self._submit(lambda *pair: Held(function(*pair)), tags))
+
+    def only(self, indices: Sequence[int]) -> Parts[T]:
+        return ClusterParts(self._client, [self._futures[index] for index in indices])
+
+    def _submit(self, function: Callable[..., Any], tags: Sequence[Any]) -> list[Any]:
+        if self._client.status != "running":
+            raise InputError("This needs the rows, which were on a Dask client that is now closed. Fit it again.")
+        # As bytes, they are pickled once, and Dask does not search them for tasks.
+        code, own = cloudpickle.dumps(function), [pickle.dumps(tag) for tag in tags]
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return list(self._client.map(priorfit_pass, self._futures, own, code=code, pure=False))
+
+    def _gathered(self, futures: list[Any]) -> list[Any]:
+        try:
+            results: list[Any] = self._client.gather(futures)
+        except KeyboardInterrupt:
+            self._client.cancel(futures)
+            raise
+        if error := _first_error(results):
+            raise error
+        return results
+
+
+def priorfit_pass(part: Held | InputError, tag: bytes, code: bytes) -> Any:
+    """The task that Dask's dashboard shows."""
+    if isinstance(part, InputError):
+        return part
+    try:
+        with np.errstate(all="ignore"):
+            return pickle.loads(code)(part.value, pickle.loads(tag))
+    except InputError as error:
+        return error.with_traceback(None)
+
+
+def _added(results: list[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        return _first_error(results) or reduce(add, results)
+
+
+def _first_error(results: list[Any]) -> InputError | None:
+    return next((result for result in results if isinstance(result, InputError)), None)

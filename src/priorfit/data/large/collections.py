@@ -1,0 +1,186 @@
+"""Dask's frames and arrays as parts: on the workers of a client or, without one, in a temporary file."""
+
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+import dask
+import numpy as np
+
+from priorfit.arrays import is_sparse
+from priorfit.data.columns import Column, Factor, as_column, is_days, require_length
+from priorfit.data.frames import Frame, as_frame, is_dask
+from priorfit.data.large.cluster import ClusterParts, Held
+from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
+from priorfit.data.large.parts import Parts
+from priorfit.data.large.spill import Spill, SpilledParts
+from priorfit.data.large.tally import all_levels, without_rows
+from priorfit.errors import InputError
+
+R = TypeVar("R")
+
+
+class DaskFrame(LargeFrame):
+    def __init__(self, data: Any) -> None:
+        super().__init__(data.columns.tolist(), lambda label: data[label].compute(), 0)
+        self._data = data
+        del self.length
+
+    @cached_property
+    def length(self) -> int:  # type: ignore[override]
+        return len(self._data)
+
+    def split(self, names: Collection[str], labels: Collection[str], beside: Mapping[str, Any]) -> Split:
+        for name in (used := list(dict.fromkeys([*names, *labels]))):
+            self.require(name)
+        blocks = self._data[[self._labels[name] for name in used]].to_delayed()
+        return _split(blocks, None, self.header, used, beside)
+
+    def each_piece(self, function: Callable[[Frame, int], R]) -> Iterator[R]:
+        lengths = self._data.map_partitions(len).compute().tolist()
+        return _each_block(self._data.to_delayed(), lengths, lambda block, start: function(as_frame(block), start))
+
+
+def split_array(matrix: Any, beside: Mapping[str, Any]) -> Split:
+    return _split(_row_blocks(matrix), matrix.chunks[0], None, [], beside)
+
+
+def each_block(matrix: Any, function: Callable[[Any, int], R]) -> Iterator[R]:
+    """Yield `function` of each block of an array's rows, and of the number of its first row."""
+    matrix = matrix.copy().compute_chunk_sizes() if np.isnan(matrix.shape[0]) else matrix
+    return _each_block(_row_blocks(matrix), matrix.chunks[0], function)
+
+
+def _each_block(blocks: Sequence[Any], lengths: Sequence[int], function: Callable[[Any, int], R]) -> Iterator[R]:
+    call = dask.delayed(partial(function), pure=False)
+    places = zip(blocks, lengths, accumulate(lengths, initial=0), strict=False)
+    yield from dask.compute(*(call(block, start) for block, length, start in places if length))
+
+
+def _row_blocks(values: Any, lengths: Sequence[float] | None = None) -> list[Any]:
+    """Return a collection's blocks of whole rows. An array is cut to these lengths, where that can be done."""
+    if not hasattr(values, "chunks"):
+        return list(values.to_delayed())
+    chunks: dict[int, Any] = dict.fromkeys(range(1, values.ndim), -1)
+    if lengths is not None and sum(lengths) == values.shape[0]:
+        chunks[0] = lengths
+    return list(values.rechunk(chunks).to_delayed().ravel())
+
+
+class _Kind(NamedTuple):
+    """What one part shows of a column's type."""
+
+    empty: Column
+    is_blank: bool  # every value is missing, so the type may be an accident
+
+    @classmethod
+    def of(cls, column: Column) -> "_Kind":
+        if isinstance(column, Factor):
+            return cls(without_rows(column), not column.levels)
+        return cls(column[:0].copy(), not len(column) or bool(np.isnan(column[0]) and np.isnan(column).all()))
+
+    @property
+    def word(self) -> str:
+        if isinstance(self.empty, Factor):
+            return "text" if isinstance(self.empty.levels[0], str) else "categories"
+        return "dates" if is_days(self.empty) else "numbers"
+
+
+def _split(
+    blocks: Sequence[Any],
+    lengths: Sequence[float] | None,
+    header: Sequence[str] | None,
+    names: list[str],
+    beside: Mapping[str, Any],
+) -> Split:
+    others = {role: _row_blocks(values, lengths) for role, values in beside.items() if is_dask(values)}
+    for role, own in others.items():
+        if len(own) != len(blocks):
+            raise InputError(f"{role} has {len(own)} partitions, but the data has {len(blocks)}. Cut both alike.")
+    read = partial(_read, names=None if header is None else names, roles=list(others))
+    parts = _kept(read, list(zip(blocks, *others.values(), strict=True)))
+    found = parts.each(lambda part: (part.length, [_Kind.of(column) for column in part.columns]))
+    filled = {index: kinds for index, (length, kinds) in enumerate(found) if length}
+    if not filled:
+        raise InputError("The data is empty: it has no rows.")
+    kinds = [_common(name, {k: own[j] for k, own in filled.items()}) for j, name in enumerate([*names, *others])]
+    roles = list(others)
+
+    def conformed(part: _Block, _: int) -> Piece:
+        columns = list(map(_as_kind, part.columns, kinds))
+        own = dict(zip(names, columns, strict=False))
+        data = part.matrix if header is None else Columns(header, own, {}, part.length)
+        return Piece(data, dict(zip(roles, columns[len(names) :], strict=True)))
+
+    return Split(parts.only(list(filled)).derive(conformed, list(filled)), [found[k][0] for k in filled], roles)
+
+
+class _Block(NamedTuple):
+    length: int
+    matrix: Any
+    columns: list[Column]
+
+
+def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: list[str]) -> _Block:
+    if is_sparse(data):
+        raise InputError("A Dask array must have dense blocks. Give a SciPy sparse matrix, or a frame with factors.")
+    try:
+        columns = [] if names is None else list(map(as_frame(data).__getitem__, names))
+        for role, values in zip(roles, beside, strict=True):
+            columns.append(as_column(values, role))
+            require_length(columns[-1], role, len(data), "the data")
+    except InputError as error:
+        raise InputError(f"In partition {index}: {error}") from None
+    return _Block(len(data), data if names is None else None, columns)
+
+
+def _kept(read: Callable[..., _Block], arguments: list[tuple[Any, ...]]) -> Parts[_Block]:
+    """Compute the blocks once, and keep what is read from them."""
+    if client := _current_client():
+        hold = dask.delayed(partial(_held, read), name="priorfit_read", pure=False)
+        return ClusterParts(client, client.compute([hold(k, *blocks) for k, blocks in enumerate(arguments)]))
+    spill = Spill()
+    put = dask.delayed(lambda *blocks: spill.put(read(*blocks)), pure=False)
+    handles = dask.compute(*(put(k, *blocks) for k, blocks in enumerate(arguments)), scheduler="threads")
+    return SpilledParts(spill, handles)
+
+
+def _held(read: Callable[..., _Block], *blocks: Any) -> Held | InputError:
+    try:
+        return Held(read(*blocks))
+    except InputError as error:
+        return error
+
+
+def _current_client() -> Any:
+    try:
+        return sys.modules["distributed"].get_client()
+    except (KeyError, ValueError):
+        return None
+
+
+def _common(name: str, kinds: Mapping[int, _Kind]) -> Column:
+    """Return the type that the column would have in one frame, as a column with no rows."""
+    shown = {index: kind for index, kind in kinds.items() if not kind.is_blank}
+    if not shown:
+        return np.empty(0)
+    first, model = next(iter(shown.items()))
+    for index, kind in shown.items():
+        if kind.word != model.word:
+            raise InputError(f"{name} holds {model.word} in partition {first}, but {kind.word} in partition {index}.")
+    empties: list[Any] = [kind.empty for kind in shown.values()]
+    if isinstance(model.empty, Factor):
+        return all_levels(empties)
+    blank = [np.float32] * (len(shown) < len(kinds))
+    dtype = np.result_type(*{empty.dtype for empty in empties}, *blank)
+    return model.empty if is_days(model.empty) else np.empty(0, dtype)
+
+
+def _as_kind(column: Column, kind: Column) -> Column:
+    if isinstance(kind, Factor):
+        codes = column.recoded(kind.levels).codes if isinstance(column, Factor) else np.full(len(column), -1, np.int8)
+        return Factor(codes, kind.levels, kind.ordered)
+    numbers = np.full(len(column), np.nan) if isinstance(column, Factor) else column
+    return numbers.astype(kind.dtype, copy=False).view(kind.dtype)

@@ -1,0 +1,186 @@
+"""From data in parts to the same problem as in memory.
+
+Each part is read by the code that reads a table in memory. Then transforms learn their state, a survey finds the
+levels and the means, and each part is encoded where it lies.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from priorfit.arrays import Floats, Integers
+from priorfit.data.columns import Column, Factor, as_column, as_factor
+from priorfit.data.frames import Frame, as_frame, is_frame, rows_counted_from
+from priorfit.data.large.frames import LargeFrame, Piece, Split
+from priorfit.data.large.parts import Parts
+from priorfit.data.large.tally import Tally
+from priorfit.design import survey
+from priorfit.design.expressions import columns_in
+from priorfit.design.formula import MainEffects, Parsed, parse_formula
+from priorfit.design.parted_rows import Outline, PartedRows
+from priorfit.design.parted_state import Table, learn_state
+from priorfit.design.predictors import Built
+from priorfit.design.rows import Rows
+from priorfit.errors import InputError
+from priorfit.likelihood.registry import Likelihood
+from priorfit.model import inputs, reading
+from priorfit.model.classes import MOST_CLASSES
+from priorfit.model.reading import Reading
+from priorfit.model.training import Origin, Training, assembled, coded_response, described
+
+_RESPONSE = "y"
+
+
+class PartedOrigin(Origin):
+    def __init__(self, frame: Frame | None, length: int, kept: Parts[Integers] | None) -> None:
+        self.frame, self.length, self._parts = frame, length, kept
+
+    @cached_property
+    def kept(self) -> Integers | None:  # type: ignore[override]
+        return None if self._parts is None else np.concatenate(self._parts.each(np.array))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "kept"}
+
+
+@dataclass
+class _Findings:
+    n: float
+    predictors: survey.Survey
+    response: Tally | None  # if its values are levels
+
+    def __add__(self, later: "_Findings") -> "_Findings":
+        response = self.response and later.response and self.response + later.response
+        return _Findings(self.n + later.n, self.predictors + later.predictors, response)
+
+
+def prepare_parts(
+    first: Any, second: Any, likelihood: Likelihood, prior: Any, intercept: bool, given: Mapping[str, Any]
+) -> Training:
+    is_formula = isinstance(first, str)
+    beside = given if is_formula else {**given, _RESPONSE: second}
+    frame, parsed, split = _split(first, second, intercept, beside)
+    starts = list(accumulate(split.lengths, initial=0))
+    readings = _read(split, starts, first if is_formula else reading.response_name(second), intercept, beside)
+    del split
+    counts = readings.each(
+        lambda part: (part.source.predictors.length if part.kept is None else len(part.kept), part.dropped)
+    )
+    notes = reduce(add, (dropped for _, dropped in counts)).notes()
+    lengths = {k: count for k, (count, _) in enumerate(counts) if count}
+    if not lengths:
+        raise InputError(f"No rows are left. {' '.join(notes)}")
+    length, count, starts = starts[-1], sum(lengths.values()), [starts[k] for k in lengths]
+    readings = readings.only(list(lengths))
+
+    table = Table(readings, starts, _columns)
+    state = learn_state(parsed.factors.values() if parsed else (), table)
+    own_state = learn_state([parsed.response] if parsed and parsed.response else (), table)
+    has_classes = likelihood.family.has_classes
+    found = readings.sum(lambda part, start: _surveyed(part, start, state, own_state, has_classes), starts)
+    [(sample, name, y, options)] = readings.only([0]).each(lambda part: _sample(part, own_state))
+
+    y, places = (y, None) if found.response is None else found.response.digest()
+    numbers, likelihood, event, more_notes = coded_response(y, name, likelihood, options, places)
+    coding = dict(zip(map(y.value, range(len(y))), numbers.tolist(), strict=True)) if isinstance(y, Factor) else None
+    family = likelihood.family
+
+    def rows_of(built: Built) -> Rows:
+        encoder = built.encoder
+
+        def encoded(part: Reading, start: int) -> Rows:
+            with rows_counted_from(start):
+                y = _numbers(part.response(own_state), coding)
+                observed = inputs.observations(y, name, part.options, family, part.kept)
+                return Rows(survey.design_of(part.source.predictors, part.kept, encoder, count), observed)
+
+        parts = readings.derive(encoded, starts)
+        shape, observed = parts.each(lambda rows: (rows.shape, rows.observed.mapped(lambda values: values[:0].copy())))[
+            0
+        ]
+        return PartedRows(parts, lengths, Outline(shape._replace(rows=count)), observed)
+
+    origin = PartedOrigin(frame, length, None if count == length else readings.derive(_places, starts))
+    layout = survey.laid_out(sample, found.predictors, state)
+    description = described(first, name, event, given, sample)
+    return assembled(sample, layout, rows_of, likelihood, prior, found.n, description, origin, notes + more_notes)
+
+
+def _split(
+    first: Any, second: Any, intercept: bool, beside: Mapping[str, Any]
+) -> tuple[Frame | None, Parsed | None, Split]:
+    is_formula, options = isinstance(first, str), reading.named_columns(beside)
+    if not (is_formula or is_frame(first)):
+        from priorfit.data.large.collections import split_array
+
+        return None, None, split_array(first, beside)
+    frame = second if is_formula else as_frame(first)
+    assert isinstance(frame, LargeFrame)
+    available = tuple(name for name in frame.names if name not in options)
+    parsed = parse_formula(first, available) if is_formula else MainEffects(available, intercept)
+    names = [*(columns_in(parsed.response) if parsed.response else ()), *options]
+    names += [name for name in parsed.columns if name not in parsed.labels]
+    for name in parsed.mentioned:
+        frame.require(name)
+    return frame, parsed, frame.split([*dict.fromkeys(names)], sorted(parsed.labels), beside)
+
+
+def _read(split: Split, starts: list[int], text: str, intercept: bool, beside: Mapping[str, Any]) -> Parts[Reading]:
+    """Read each part. `text` is the formula, or else the name of y. Arrays in memory are dealt out to the parts."""
+    shared = {role: value for role, value in beside.items() if np.isscalar(value)}
+    whole = {role: as_column(values, role) for role, values in beside.items() if role not in (*shared, *split.beside)}
+    for role, column in whole.items():
+        if len(column) != starts[-1]:
+            raise InputError(f"The lengths differ: {role} has {len(column)} rows, but the data has {starts[-1]}.")
+    roles = [role for role in beside if role != _RESPONSE]
+
+    def read(piece: Piece, tag: tuple[int, dict[str, Column]]) -> Reading:
+        own = shared | piece.beside | tag[1]
+        first, second = (piece.data, own[_RESPONSE]) if _RESPONSE in own else (text, piece.data)
+        with rows_counted_from(tag[0]):
+            return reading.read(first, second, intercept, {role: own[role] for role in roles}, text)
+
+    spans = map(slice, starts, starts[1:])
+    return split.parts.derive(read, [(rows.start, {role: v[rows] for role, v in whole.items()}) for rows in spans])
+
+
+def _columns(part: Reading, names: Iterable[str]) -> tuple[dict[str, Column], Integers | None]:
+    predictors: Any = part.source.predictors
+    columns = predictors.columns | part.source.response_columns
+    return {name: columns[name] if part.kept is None else columns[name][part.kept] for name in names}, part.kept
+
+
+def _surveyed(
+    part: Reading, start: int, state: dict[str, Any], own_state: dict[str, Any], has_classes: bool
+) -> _Findings:
+    kept, name, weights = part.kept, part.source.response, part.options.get("weights")
+    copies = None if weights is None else weights.values[slice(None) if kept is None else kept]
+    with rows_counted_from(start):
+        y, tally = part.response(own_state), None
+        if has_classes or isinstance(y, Factor):
+            tally = Tally.of(as_factor(y, name), start, kept)
+            if has_classes and len(tally.found) > MOST_CLASSES:
+                raise InputError(f"{name} must have from 2 to {MOST_CLASSES:,} classes, but it has more.")
+        found = survey.surveyed(part.source.predictors, kept, copies, state, start)
+    return _Findings(len(y) if copies is None else float(copies.sum()), found, tally)
+
+
+def _sample(part: Reading, own_state: dict[str, Any]) -> tuple[Any, str, Column, list[str]]:
+    predictors = survey.one_row(part.source.predictors, 0 if part.kept is None else int(part.kept[0]))
+    return predictors, part.source.response, part.response(own_state)[np.arange(0)], list(part.options)
+
+
+def _numbers(y: Column, coding: Mapping[Any, float] | None) -> Floats:
+    if coding is None:
+        return np.asarray(y, dtype=float)
+    factor = as_factor(y, "")
+    return np.array([coding.get(level, np.nan) for level in factor.levels])[factor.codes]
+
+
+def _places(part: Reading, start: int) -> Integers:
+    return start + (np.arange(part.source.predictors.length) if part.kept is None else part.kept)
