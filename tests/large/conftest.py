@@ -1,0 +1,43 @@
+import pytest
+
+from large.tables import claims, in_files
+from priorfit.data import files
+from priorfit.data.large import cells, quantiles
+from priorfit.data.reading import bulk, delimited, source
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """Make every file count as large, and every limit small enough to be met."""
+    monkeypatch.setattr(files, "MOST_BYTES_IN_MEMORY", -1)
+    monkeypatch.setattr(source, "BATCH_BYTES", 40_000)
+    monkeypatch.setattr(bulk, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 5_000)
+    monkeypatch.setattr(quantiles, "MOST_AT_ONCE", 600)
+    monkeypatch.setattr(cells, "MOST_DISTINCT", 700)
+
+
+@pytest.fixture(scope="session")
+def table():
+    return claims(1500)
+
+
+@pytest.fixture(scope="session")
+def folder(table, tmp_path_factory):
+    return in_files(table, tmp_path_factory.mktemp("claims"))
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    ) as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with cluster.get_client() as connected:
+        yield connected
