@@ -23,6 +23,7 @@ from priorfit.priors import (
     StudentT,
 )
 from priorfit.priors.penalties import from_penalty, to_penalty
+from priorfit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from priorfit.comparison import compare
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from priorfit.results.distribution_groups import GroupedFit
     from priorfit.results.regression import RegressionFit
     from priorfit.saving import load
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Beta",

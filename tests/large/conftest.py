@@ -1,6 +1,6 @@
 import pytest
-
 from large.tables import claims, in_files
+
 from priorfit.data import files
 from priorfit.data.large import cells, quantiles
 from priorfit.data.reading import bulk, delimited, source

@@ -4,10 +4,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from large.tables import assert_same_fit, claims, in_dask
 from numpy.testing import assert_allclose
 
 import priorfit as pf
-from large.tables import assert_same_fit, claims, in_dask
 
 MODELS = {
     "gaussian": ("y ~ x * g + z", "gaussian", {}),
@@ -130,7 +130,9 @@ def test_dask_arrays(client):
 
 def test_a_dask_frame_as_x(table):
     frame = in_dask(table)
-    assert_same_fit(pf.glm(frame[["x", "g"]], frame["hit"], "bernoulli"), pf.glm(table[["x", "g"]], table["hit"], "bernoulli"))
+    assert_same_fit(
+        pf.glm(frame[["x", "g"]], frame["hit"], "bernoulli"), pf.glm(table[["x", "g"]], table["hit"], "bernoulli")
+    )
 
 
 def test_a_design_too_wide_for_a_stored_curvature():

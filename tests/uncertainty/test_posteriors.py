@@ -26,7 +26,7 @@ def separated(intercept, slope):
         (pf.Normal(0, 2, upper=0), stats.norm(0, 2).logpdf),
         (pf.Flat(lower=1, upper=6), np.zeros_like),
     ],
-    ids=str,
+    ids=lambda value: repr(value) if isinstance(value, pf.Prior) else "",
 )
 def test_a_separated_slope(prior, density):
     slopes = axis(1, 0.1, 1e5, 1500, prior.lower, prior.upper)

@@ -31,7 +31,7 @@ class Stack:
     @cached_property
     def cells(self) -> Integers:
         """Where each coefficient lies in a flattened matrix of columns by kinds."""
-        return self.column * len(self.loadings) + self.kind
+        return np.asarray(self.column * len(self.loadings) + self.kind)
 
     @cached_property
     def members(self) -> list[tuple[Integers, Floats]]:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from priorfit import __version__
 from priorfit.errors import InputError
 from priorfit.saving import document
 from priorfit.saving.tagged import as_plain, from_plain
 from priorfit.saving.values import Record
+from priorfit.version import __version__
 
 # What a record that this library did not write can provoke.
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)

@@ -6,10 +6,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from priorfit import __version__
 from priorfit.data.writing import replacing
 from priorfit.errors import InputError
 from priorfit.saving.values import Record
+from priorfit.version import __version__
 
 FORMAT = "priorfit model"
 VERSION = 1
