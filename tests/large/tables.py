@@ -1,5 +1,7 @@
 """One table, and awkward ways to cut it."""
 
+import itertools
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -32,7 +34,7 @@ def pieces(table):
     """Among them are an empty one, one of a single row, and one whose g is all missing."""
     n = len(table)
     cuts = [0, n // 10, n // 10, n // 10 + 10, n // 2 + 5, n // 2 + 6, n]
-    return [table.iloc[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [table.iloc[start:stop] for start, stop in itertools.pairwise(cuts)]
 
 
 def in_files(table, folder):

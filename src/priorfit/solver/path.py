@@ -113,9 +113,10 @@ def default_path(problem: Problem, likelihood: Likelihood, ray: Ray, n: float) -
     points, best = [], math.inf
     for index, mode in enumerate(modes):
         points.append(Point.of(Dispersed(mode, dispersion)))
-        if index % 5 == 4 and (left := n - mode.edf) > n / 4:
-            if 0 < (pearson := mode.pearson()) / left**2 < best:  # generalised cross-validation
-                best, dispersion = pearson / left**2, pearson / left
+        if index % 5 != 4 or (left := n - mode.edf) <= n / 4:
+            continue
+        if 0 < (pearson := mode.pearson()) / left**2 < best:  # generalised cross-validation
+            best, dispersion = pearson / left**2, pearson / left
     return scales * (dispersion / held.dispersion) ** (1 / ray.power), [
         point._replace(dispersion=dispersion) for point in points
     ]
