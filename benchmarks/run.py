@@ -2,21 +2,13 @@
 
 import argparse
 import importlib
-import os
 from pathlib import Path
 
-# Set on some machines to pin an old kernel, which would slow every entrant. They act when NumPy is imported.
-for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-    os.environ.pop(variable, None)
-
-
-def readable(seconds):
-    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+import harness
+from harness import readable
 
 
 def main():
-    import harness
-
     for module in sorted(Path(__file__).parent.glob("*.py")):
         if "@workload(" in module.read_text() and module.stem != "run":
             importlib.import_module(module.stem)

@@ -93,7 +93,7 @@ def test_a_dict_says_which_terms_move():
         ({"prior": pf.Cauchy}, "A path's prior is"),
         ({"prior": "weak"}, "A path's prior is"),
         ({"prior": pf.Normal(0, "learn")}, "cannot be learned"),
-        ({"prior": {"x": pf.Laplace, "z": "weak"}}, "cannot be learned"),
+        ({"prior": {"x": pf.Laplace, "z": "weak"}}, "stated scales"),
         ({"scales": [1, 0]}, "positive finite"),
         ({"wieghts": "k"}, "Did you mean 'weights'"),
     ],
