@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from priorfit.cli import options, wording
+from priorfit.cli.outputs import check_outputs
 from priorfit.cli.reading import with_reading_options
 from priorfit.display.summary import printable
 from priorfit.errors import InputError, NoEstimateError
@@ -57,6 +58,8 @@ def run(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Fit each group of this column.")] = None,
     quantile: Annotated[list[float] | None, typer.Option(metavar="Q", help="Add a quantile. May be repeated.")] = None,
     as_json: options.AsJson = False,
+    save: options.Save = None,
+    report: options.Report = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -67,9 +70,10 @@ def run(
     from priorfit.display.distribution import quantile_summary, ranking_summary
     from priorfit.fitting import fit
 
+    check_outputs({"--save": save, "--report": report}, [file])
     names = list(dict.fromkeys(distributions or ["normal"]))
-    if len(names) > 1 and (by or quantile):
-        raise InputError("--by and --quantile need a single --distribution.")
+    if len(names) > 1 and (by or quantile or save or report):
+        raise InputError("--by, --quantile, --save and --report need a single --distribution.")
     by_row = {"weights": weights, "trials": trials, "exposure": exposure, "by": by}
     ranges = {"right": censored, "left": left_censored, "upper": upper}
     limits = (truncated_below, truncated_above)
@@ -105,6 +109,10 @@ def run(
             print(ranking_summary(ranking))
         return
     (result,) = fits.values()
+    if save:
+        result.save(save)
+    if report:
+        result.report(report)
     quantiles = {q: _quantile(result, q) for q in quantile or ()}
     if as_json:
         options.print_json(_fields(result, bool(by)) | ({"quantiles": quantiles} if quantiles else {}))

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from priorfit.cli import options, wording
+from priorfit.cli.outputs import check_outputs
 from priorfit.cli.reading import with_reading_options
 
 EXAMPLES = """\b
@@ -43,6 +44,8 @@ def run(
     offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="What adds to the linear predictor.")] = None,
     exp: Annotated[bool, typer.Option("--exp", help="Show odds or rate ratios in the summary.")] = False,
     as_json: options.AsJson = False,
+    save: options.Save = None,
+    report: options.Report = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -52,6 +55,7 @@ def run(
     from priorfit.model.reading import expected_columns
     from priorfit.regression import glm
 
+    check_outputs({"--save": save, "--report": report}, [file])
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
     settings: dict[str, Any] = {"link": link, "prior": options.parse_priors(prior), "known": options.parse_known(known)}
     numbers = {role: float(text) for role, text in by_row.items() if text and looks_numeric(text)}
@@ -60,6 +64,10 @@ def run(
     settings |= by_row | {role: number for role, number in numbers.items() if str(by_row[role]) not in data}
     with wording.rows_as_lines(data):
         fit = glm(formula, data, family, **settings)
+    if save:
+        fit.save(save)
+    if report:
+        fit.report(report)
     if not as_json:
         wording.print_summary(fit.summary(exp=exp))
         return

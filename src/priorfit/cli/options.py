@@ -23,6 +23,8 @@ Known = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Fix
 Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many copies of each row there are.")]
 Trials = Annotated[str | None, typer.Option(metavar="COLUMN", help="The trials behind each count of successes.")]
 Exposure = Annotated[str | None, typer.Option(metavar="COLUMN", help="What multiplies each row's mean, such as years.")]
+Save = Annotated[str | None, typer.Option(metavar="MODEL.json", help="Save the model, for priorfit predict.")]
+Report = Annotated[str | None, typer.Option(metavar="PAGE.html", help="Write a report, as one HTML page.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the summary.")]
 
 
