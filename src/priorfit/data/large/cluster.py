@@ -58,10 +58,11 @@ class ClusterParts(Parts[T]):
     def _submit(self, function: Callable[..., Any], tags: Sequence[Any]) -> list[Any]:
         if self._client.status != "running":
             raise InputError("This needs the rows, which were on a Dask client that is now closed. Fit it again.")
-        # As bytes, they are pickled once, and Dask does not search them for tasks.
-        code, own = cloudpickle.dumps(function), [pickle.dumps(tag) for tag in tags]
+        # As bytes, Dask does not search them for tasks. As a task of its own, the function goes once to each worker.
+        own = [pickle.dumps(tag) for tag in tags]
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            return list(self._client.map(priorfit_pass, self._futures, own, code=code, pure=False))
+            code = self._client.submit(bytes, cloudpickle.dumps(function), pure=False)
+            return list(self._client.map(priorfit_pass, self._futures, own, [code] * len(own), pure=False))
 
     def _gathered(self, futures: list[Any]) -> list[Any]:
         try:
