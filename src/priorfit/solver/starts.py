@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.data.observations import Observations
 from priorfit.design.gram import Gram
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import NoEstimateError
@@ -33,8 +34,7 @@ class Average(NamedTuple):
 def average(rows: Rows, family: Family) -> Average:
     multiplies = family.link.name == "log"
 
-    def sums(chunk: Chunk) -> Floats:
-        observed = chunk.observed
+    def sums(observed: Observations) -> Floats:
         weight = len(observed.y) if observed.weight is None else observed.weight.sum()
         exposure, offset = weight if observed.exposure is None else observed.total(observed.exposure), 0.0
         if observed.offset is not None:
@@ -42,7 +42,7 @@ def average(rows: Rows, family: Family) -> Average:
             exposure = observed.total(np.exp(observed.offset)) if multiplies else exposure
         return np.array([observed.total(observed.y), exposure, offset, weight])
 
-    response, exposure, offset, weight = rows.sum(sums).tolist()
+    response, exposure, offset, weight = rows.sum_observed(sums).tolist()
     if multiplies and 0 < exposure < math.inf:
         return Average(response / exposure, 0.0, weight)
     return Average(response / (weight if multiplies else exposure), offset / weight, weight)
@@ -89,7 +89,7 @@ def _plain_start(problem: Problem, family: Family, penalty: Penalty, typical: Av
 def _class_shares(problem: Problem, family: Any) -> Floats:
     """Return the intercepts that fit the classes' shares, and no slopes."""
     design: Any = problem.rows.design
-    counts = problem.rows.sum(lambda chunk: family.counts(chunk.observed))
+    counts = problem.rows.sum_observed(family.counts)
     coef = np.zeros(design.shape.width)
     if problem.base and problem.base.has_intercept:
         loadings = design.stack.loadings[design.stack.kind[design.stack.column == 0]]

@@ -64,23 +64,32 @@ class LeftBehind:
         self.__getattr__("call")
 
 
+# Classes that were made afresh for each part would be cycles, and would keep its arrays until garbage is collected.
+class _Pickler(pickle.Pickler):
+    arrays: dict[int, tuple[int, Array]]
+
+    def persistent_id(self, item: Any) -> int | None:
+        if type(item) is not np.ndarray or item.nbytes < _SMALL_BYTES or item.dtype.hasobject:
+            return None
+        return self.arrays.setdefault(id(item), (len(self.arrays), item))[0]
+
+
+class _Unpickler(pickle.Unpickler):
+    arrays: Sequence[Array]
+
+    def persistent_load(self, index: int) -> Array:
+        return self.arrays[index]
+
+
 def taken_apart(value: Any) -> tuple[bytes, list[Array]]:
     """Pickle all but a value's large arrays, and return those as they are."""
-    arrays: dict[int, tuple[int, Array]] = {}
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, item: Any) -> int | None:
-            if type(item) is not np.ndarray or item.nbytes < _SMALL_BYTES or item.dtype.hasobject:
-                return None
-            return arrays.setdefault(id(item), (len(arrays), item))[0]
-
-    Pickler(header := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-    return header.getvalue(), [array for _, array in arrays.values()]
+    pickler = _Pickler(header := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.arrays = {}
+    pickler.dump(value)
+    return header.getvalue(), [array for _, array in pickler.arrays.values()]
 
 
 def put_together(header: bytes, arrays: Sequence[Array]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, index: int) -> Array:
-            return arrays[index]
-
-    return Unpickler(io.BytesIO(header)).load()
+    unpickler = _Unpickler(io.BytesIO(header))
+    unpickler.arrays = arrays
+    return unpickler.load()

@@ -42,7 +42,8 @@ class Parquet(Source):
     def batches(
         self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, keep: Callable[[list[Column]], R]
     ) -> list[R]:
-        rows = max(source.BATCH_BYTES // (8 * max(len(columns), 8)), 1)
+        count = self._length * 8 * max(len(columns), 8) // source.BATCH_BYTES + 1
+        rows = self._length // count + 1
         with self._opened() as table:
             batches = table.iter_batches(rows, columns=self._fields(columns))
             return [keep(self._converted(pa.table(batch), columns, as_text)) for batch in batches]
