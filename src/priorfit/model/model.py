@@ -83,9 +83,11 @@ class Model:
         """
         loss = self.mode.loss
         if (current or not loss.rows.is_small) and loss.rows.is_in_memory and loss.witness is not None:
-            coef, then = loss.witness
+            coef, then, tolerance = loss.witness[0], loss.witness[1].value, 1e-11
+            if loss.family.is_quadratic and self.mode.coef[coef == 0].any():  # which would hide a column's change
+                coef, then, tolerance = self.mode.coef, self.mode.deviance / 2, 1e-8
             now = Loss(loss.rows.reread(), loss.family).value(coef)
-            if not math.isclose(now, then.value, rel_tol=1e-11):
+            if not math.isclose(now, then, rel_tol=tolerance):
                 raise InputError("The data has changed since this model was fitted. Fit it again, or fit a copy.")
         return loss.rows
 
