@@ -63,6 +63,9 @@ REGRESSIONS = {
     "pooled": _glm("y ~ x + smooth(z, knots=6) + pool(shop)"),
     "multinomial": _glm("grade ~ x", "multinomial", prior=pf.Normal(0, 1)),
     "ordinal": _glm("grade ~ x + g", "ordinal"),
+    "carried": lambda: (pf.glm("y ~ x + g", DATA[:40], prior=pf.glm("y ~ x + g", DATA, prior="weak").as_prior()), NEW),
+    "tuned": _glm("y ~ x + z", prior=pf.Laplace(0, pf.Learn("cv", folds=3, groups=DATA["shop"]))),
+    "inverse": _glm("cost ~ x", "inverse_gaussian", prior={"x": pf.Flat(lower=0)}),
     "array": lambda: (pf.glm(X, DATA["y"], prior="learn"), X[:5]),
     "sparse": lambda: (pf.glm(SPARSE, DATA["y"], prior=pf.Normal(0, 1)), SPARSE[:5]),
     "frame": lambda: (pf.glm(DATA[["x", "g"]], DATA["y"], intercept=False), NEW),
@@ -78,6 +81,7 @@ DISTRIBUTIONS = {
     "scipy": lambda: pf.fit(stats.rayleigh, DATA["cost"]),
     "pooled rates": lambda: pf.fit("poisson", DATA["count"], exposure=DATA["years"], by=DATA["shop"], prior="learn"),
     "pooled means": lambda: pf.fit("normal", DATA["y"], by=DATA["band"], prior="learn"),
+    "updated": lambda: pf.fit("gamma", DATA["cost"][:9], prior=pf.fit("gamma", DATA["cost"][9:]).as_prior()),
     "groups": lambda: pf.fit("gamma", [*DATA["cost"][:60], 1.0], by=[*DATA["g"][:60], "lone"]),
     "carried": lambda: pf.fit(
         "poisson",

@@ -1,6 +1,5 @@
-"""A loaded or unpickled fit gives the numbers of the fit that it came from."""
+"""A loaded fit gives the numbers of the fit that it came from."""
 
-import copy
 import json
 import pickle
 
@@ -50,7 +49,7 @@ def test_a_regression_comes_back_whole(name, reloaded):
     asks = [
         *(lambda f, member=m: getattr(f, member) for m in (*SHARED, "aux", "deviance", "null_deviance", "learned")),
         lambda f: (repr(f), f.classes, dict(f.prior), f.summary(), f.summary(exp=True)),
-        lambda f: f.table(),
+        lambda f: f.table(level=0.9),
         lambda f: f.interval(0.9),
         lambda f: f.interval(0.73, "wald"),
         lambda f: f.sample(20, seed=3),
@@ -59,12 +58,12 @@ def test_a_regression_comes_back_whole(name, reloaded):
         lambda f: f.predict_interval(new, of="observation"),
         lambda f: f.as_prior().means,
         lambda f: f.as_prior().cov,
+        lambda f: f.as_prior().for_new,
     ]
     loaded = reloaded(fit)
     assert isinstance(loaded, pf.RegressionFit)
-    for other in (loaded, pickle.loads(pickle.dumps(fit))):
-        for ask in asks:
-            assert_same(ask, fit, other)
+    for ask in asks:
+        assert_same(ask, fit, loaded)
     assert reloaded(pickle.loads(pickle.dumps(loaded))).summary() == fit.summary()
 
 
@@ -81,9 +80,9 @@ def test_a_distribution_comes_back_whole(name, reloaded):
         lambda f: f.dist.mean(),
         lambda f: repr(f.as_prior()),
     ]
-    if name != "groups":
+    if name not in ("groups", "pooled rates"):
         asks += [lambda f: f.quantile_interval(0.9), lambda f: f.predict_interval(of="observation")]
-    if name not in ("groups", "weibull", "scipy"):
+    if name not in ("groups", "weibull", "scipy", "updated"):
         asks += [lambda f: f.sample(5, seed=2), lambda f: f.interval(0.73)]
     loaded = reloaded(fit)
     assert isinstance(loaded, type(fit))
@@ -104,6 +103,7 @@ def test_whatever_needs_the_rows_says_so(reloaded):
     coin, profiled = reloaded(DISTRIBUTIONS["coin"]()), reloaded(REGRESSIONS["logistic"]()[0])
     asks = [regression.loo, regression.diagnose, regression.sensitivity, regression.robust_se, regression.predict]
     asks += [life.loo, life.check_grid, life.sensitivity, coin.loo, coin.check_grid]
+    asks += [lambda: regression.report("unwritten"), lambda: life.report("unwritten"), lambda: life.plot("posterior")]
     asks += [lambda: life.interval(0.73), lambda: profiled.interval(0.73)]
     for ask in [*asks, lambda: pf.compare({"a": regression, "b": profiled})]:
         with pytest.raises(pf.InputError, match="the training rows"):
@@ -143,29 +143,19 @@ def test_wide_data_is_saved_without_its_rows(width, tolerance, reloaded):
     assert ("estimated correlations" in "".join(loaded.notes)) == (tolerance > 1e-6)
 
 
-def test_paths_and_priors_pickle(reloaded):
-    path = pf.path("y ~ x + z + g", DATA, scales=[0.01, 0.1, 1])
-    for other in (pickle.loads(pickle.dumps(path)), reloaded(path)):
-        assert other.params.equals(path.params)
-        assert other.table().equals(path.table())
-        assert repr(other) == repr(path)
-        with pytest.raises(pf.InputError, match="the training rows"):
-            other[0]
-    carried = pf.glm("y ~ x", DATA).as_prior()
-    for prior in (pf.Normal({"x": 1}, 2, lower=0), pf.Cauchy(), pf.Laplace(0, "learn"), pf.Dirichlet(1), carried):
-        assert pickle.loads(pickle.dumps(prior)) == prior
+def test_a_path_keeps_its_tables(reloaded):
+    other = reloaded(path := pf.path("y ~ x + z + g", DATA, scales=[0.01, 0.1, 1]))
+    assert other.params.equals(path.params)
+    assert other.table().equals(path.table())
+    assert repr(other) == repr(path)
+    with pytest.raises(pf.InputError, match="the training rows"):
+        other[0]
 
 
-def test_a_copy_keeps_the_rows():
-    fit = pf.glm("y ~ x", DATA)
-    assert copy.deepcopy({"fit": fit})["fit"].loo().risk == fit.loo().risk
-
-
-def test_a_pickle_outlasts_changed_data_but_a_file_is_whole_or_refused(tmp_path):
+def test_a_fit_whose_rows_have_changed_is_not_saved(tmp_path):
     x = np.random.default_rng(0).normal(size=(40_000, 4))
     fit = pf.glm(x, x[:, 0] + x[:, 1] * x[:, 2], prior=pf.Normal(0, 1))
     x *= 2
-    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(x[:3]), fit.predict(x[:3]))
     with pytest.raises(pf.InputError, match="has changed"):
         fit.save(tmp_path / "model.json")
 

@@ -24,6 +24,7 @@ def regression_page(
     priors: Mapping[str, Prior],
     method: str,
     exp: bool,
+    level: float,
 ) -> Page:
     """`columns` holds the table's numbers, and `scores` the deviances, the log likelihood, AIC and the edf."""
     family, description = model.family, model.description
@@ -40,8 +41,8 @@ def regression_page(
         values = (f"{name} {number(value)}{' (known)' * (name in model.known)}" for name, value in model.aux.items())
         facts.append(("Noise", ", ".join(values)))
     facts += _scores(scores)
-    tables = [_coefficients(model, columns, priors, method, exp), *([_learned(model)] if model.learned else [])]
-    return Page(title, facts, tables, model.notes)
+    coefficients = _coefficients(model, columns, priors, method, exp, level)
+    return Page(title, facts, [coefficients, *([_learned(model)] if model.learned else [])], model.notes)
 
 
 def _learned(model: Model) -> Table:
@@ -94,12 +95,13 @@ def _scores(scores: Mapping[str, float]) -> list[tuple[str, str]]:
 
 
 def _coefficients(
-    model: Model, columns: Mapping[str, Floats], priors: Mapping[str, Prior], method: str, exp: bool
+    model: Model, columns: Mapping[str, Floats], priors: Mapping[str, Prior], method: str, exp: bool, level: float
 ) -> Table:
     names, shown = model.layout.names, _rows_to_show(model)
     keys = [key for key in columns if key not in ("observed", "unpooled") and not (exp and key == "se")]
     labels = {"estimate": RATIOS.get(model.family.link.name, "exp(estimate)") if exp else "estimate"}
-    labels |= {"se": "se", "lower": "2.5%", "upper": "97.5%", "n": "n", "shrinkage": "shrunk"}
+    labels |= {"se": "se", "lower": f"{50 - 50 * level:g}%", "upper": f"{50 + 50 * level:g}%"}
+    labels |= {"n": "n", "shrinkage": "shrunk"}
     has_prior = bool(model.groups)
     rows = []
     for position, following in zip(shown, [*shown[1:], len(names)], strict=True):
@@ -107,7 +109,7 @@ def _coefficients(
         rows.append(cells + [_brief(priors[names[position]])] * has_prior)
         if following > position + 1:
             rows.append([f"... {following - position - 1:,} more", *[""] * (len(keys) + has_prior)])
-    caption = f"The 95% intervals are {method}."
+    caption = f"The {100 * level:g}% intervals are {method}."
     if len(shown) < len(names):
         caption += " table() has every row."
     return Table(["", *(labels[key] for key in keys), *["prior"] * has_prior], rows, caption, int(has_prior))

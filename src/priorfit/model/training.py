@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from priorfit.arrays import Floats, Integers
 from priorfit.data.columns import Column, as_factor, require, require_length
 from priorfit.data.frames import Frame, is_large, refuse_misaligned
-from priorfit.design.encoders import Encoder
+from priorfit.design.encoders import Encoder, TermEncoder
 from priorfit.design.layout import Layout
 from priorfit.design.predictors import Built, Predictors
 from priorfit.design.rows import Rows
@@ -39,6 +39,13 @@ class Origin:
     length: int
     kept: Integers | None
 
+    def with_only(self, names: Collection[str], labels: Collection[str]) -> "Origin":
+        """Keep these columns of a frame in memory, of which `labels` only name levels."""
+        if (frame := self.frame) is None or frame.is_large:
+            return self
+        columns = {name: frame.labels(name) if name in labels else frame[name] for name in names if name in frame}
+        return Origin(Frame(list(columns), columns.__getitem__, frame.length), self.length, self.kept)
+
     def label_codes(self, labels: Any, role: str) -> tuple[Integers, int]:
         """Number the fitted rows' labels, given as a column's name or as values, and count the distinct ones."""
         frame, length, kept = self.frame, self.length, self.kept
@@ -69,6 +76,12 @@ class Training(NamedTuple):
     description: Description
     origin: Origin
     notes: list[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves out the columns that the model does not use, which may be many, or private."""
+        encoder = getattr(self.encoder, "base", self.encoder)
+        labels = encoder.parsed.labels if isinstance(encoder, TermEncoder) else set()
+        return Training, tuple(self._replace(origin=self.origin.with_only(encoder.columns, labels)))
 
 
 def prepare(

@@ -85,6 +85,9 @@ class Path(Savable):
 
         return path_record(self)
 
+    def _has_rows_in_memory(self) -> bool:
+        return self._model.training.problem.rows.is_in_memory
+
     @cached_property
     @quiet
     def _edf(self) -> Floats:

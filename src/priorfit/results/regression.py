@@ -44,20 +44,20 @@ class RegressionFit(Savable, Uncertainty, Checks, RegressionPictures):
         table = labelled_frame(values, tuple(scale.label for scale in scales), ("scale", "edf", "columns"))
         return table.astype({"columns": int})
 
-    def table(self, exp: bool = False) -> pd.DataFrame:
+    def table(self, exp: bool = False, level: float = 0.95) -> pd.DataFrame:
         """Return `estimate`, `se`, `lower` and `upper`. `exp` gives odds or rate ratios, with a delta-method se.
 
         A pooled level also has its `n` rows, their `observed` mean, its `unpooled` estimate, and the `shrinkage` from
         that toward the prior's centre, between 0 and 1.
         """
-        columns, _ = self._columns(exp)
+        columns, _ = self._columns(exp, level)
         return labelled_frame(np.column_stack(list(columns.values())), self._model.layout.names, tuple(columns))
 
-    def summary(self, exp: bool = False) -> Summary:
+    def summary(self, exp: bool = False, level: float = 0.95) -> Summary:
         """Return the fit for reading, in a terminal or a notebook."""
-        columns, method = self._columns(exp)
+        columns, method = self._columns(exp, level)
         numbers = {name: getattr(self, name) for name in ("deviance", "null_deviance", "loglik", "aic", "edf")}
-        return Summary(regression_page(self._model, columns, numbers, self.prior, method, exp))
+        return Summary(regression_page(self._model, columns, numbers, self.prior, method, exp, level))
 
     def _as_record(self) -> dict[str, Any]:
         from priorfit.saving.regression import regression_record
@@ -67,15 +67,18 @@ class RegressionFit(Savable, Uncertainty, Checks, RegressionPictures):
     def _require_unchanged_rows(self) -> None:
         self._model.rows()
 
+    def _has_rows_in_memory(self) -> bool:
+        return self._model.mode.loss.rows.is_in_memory
+
     @cached_property
     @quiet
     def _pooling(self) -> dict[str, Floats]:
         return pooling_columns(self._model)
 
     @quiet
-    def _columns(self, exp: bool) -> tuple[dict[str, Floats], str]:
+    def _columns(self, exp: bool, level: float) -> tuple[dict[str, Floats], str]:
         estimate, se = self._model.coefficients, self._se
-        lower, upper, method = self._intervals(0.95, "auto")
+        lower, upper, method = self._intervals(level, "auto")
         if exp:
             estimate, se, lower, upper = np.exp(estimate), np.exp(estimate) * se, np.exp(lower), np.exp(upper)
         pooling = dict(self._pooling)

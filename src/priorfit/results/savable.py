@@ -8,7 +8,7 @@ class Savable:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, without its training rows, for `pf.load`. The file is replaced whole or not at all.
 
-        It works out the intervals and the posterior first, so it takes about as long as a first `summary()`.
+        It first works out the posterior and the intervals at the usual levels, which can take longer than the fit.
         """
         from priorfit.saving import save
 
@@ -16,8 +16,10 @@ class Savable:
             self._require_unchanged_rows()
         save(self, path)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds what a saved model does."""
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle is the whole fit. Rows in files or on a cluster cannot go along, so then it is the saved model."""
+        if "_record" not in vars(self) and self._has_rows_in_memory():
+            return super().__reduce_ex__(protocol)
         from priorfit.saving import record_of, restored
 
         return restored, (record_of(self),)
@@ -31,5 +33,8 @@ class Savable:
     def _as_record(self) -> dict[str, Any]:
         raise NotImplementedError
 
+    def _has_rows_in_memory(self) -> bool:
+        return True
+
     def _require_unchanged_rows(self) -> None:
-        """A pickle goes without what changed rows can no longer give. A file is meant to last, so it must be whole."""
+        """A file is meant to last, so it must not go without what changed rows can no longer give."""

@@ -1,6 +1,6 @@
-"""Saved models. A fit becomes a record of plain values, which is written as JSON or pickled.
+"""Saved models. A fit becomes a record of plain values, which is written as JSON.
 
-docs/saved-models.md defines the record. Every later release must read it, so a change to what it means needs a new
+docs/saving.md defines the record. Every later release must read it, so a change to what it means needs a new
 `VERSION`, with the reader of the old one kept.
 """
 
@@ -37,6 +37,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     except _MALFORMED as error:
         reason = f"it lacks {error}." if isinstance(error, KeyError) else str(error)
         raise InputError(f"{path} is not a valid saved model: {reason}") from None
+
+
+def without_rows(fit: Any) -> Any:
+    return fit if "_record" in vars(fit) else restored(record_of(fit))
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,5 @@
 """A fitted distribution as a record, and the fit that a record gives back."""
 
-from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +25,6 @@ from priorfit.distributions.search.region import Mode, Status
 from priorfit.distributions.uncertainty.derived import even_draws
 from priorfit.distributions.uncertainty.intervals import Intervals, Uncertainty
 from priorfit.distributions.uncertainty.quadrature import even_uniforms
-from priorfit.errors import InputError
 from priorfit.posterior.levels import tail_of
 from priorfit.results.distribution import DistributionFit
 from priorfit.results.distribution_groups import GroupedFit
@@ -34,8 +32,13 @@ from priorfit.results.distribution_shared import SharedFit
 from priorfit.saving import values
 from priorfit.saving.values import Record, attempted, available, floats, is_available, labels, number, rowless, texts
 
-# Sufficient statistics, from which the posterior follows exactly.
-_STATISTICS: dict[str, Any] = {"outcomes": Outcomes, "events": Events, "moments": Moments, "tally": Tally}
+# Sufficient statistics, from which the posterior follows exactly, and what the file calls their parts.
+_STATISTICS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "trials": (Outcomes, ("successes", "failures", "peak_loglik")),
+    "events": (Events, ("events", "exposure", "peak_loglik")),
+    "moments": (Moments, ("n", "mean", "sd")),
+    "counts": (Tally, ("counts",)),
+}
 _FEW_GROUPS = 100
 _DRAWS_IN_ALL, _FEWEST_DRAWS = 2**18, 64
 
@@ -81,10 +84,11 @@ def _name(family: Any) -> Any:
 
 def _statistics(estimate: Estimate) -> Record | None:
     statistics = estimate.likelihood.statistics
-    kind = next((name for name, kind in _STATISTICS.items() if type(statistics) is kind), None)
+    kind = next((name for name, (kind, _) in _STATISTICS.items() if type(statistics) is kind), None)
     if kind is None or estimate.likelihood.windows:
         return None
-    parts = {name: None if part is None else np.atleast_1d(part) for name, part in statistics._asdict().items()}
+    named = zip(_STATISTICS[kind][1], statistics, strict=True)
+    parts = {name: None if part is None else np.atleast_1d(part) for name, part in named}
     return {"kind": kind, "exact_rows": np.atleast_1d(estimate.likelihood.n), **parts, "bounds": np.array(estimate.box)}
 
 
@@ -98,7 +102,7 @@ def _draws(uncertainty: Uncertainty) -> Floats:
 
 def _interval(fit: SharedFit, level: float) -> Record:
     (lower, upper), mean, methods = fit._uncertainty.intervals(tail_of(level))
-    summary = asdict(fit.summary(level).page)
+    summary = _page_record(fit.summary(level).page)
     return {"level": level, "methods": methods, "lower": lower, "upper": upper, "mean": mean, "summary": summary}
 
 
@@ -134,9 +138,9 @@ def _read_estimate(record: Record, groups: tuple[Any, ...] | None) -> Estimate:
     if is_available(record["mle"]):
         state["mle"] = floats(record["mle"], *shape)
     if (saved := record["statistics"]) is not None:
-        kind = _STATISTICS[saved["kind"]]
-        each = (shape if kind is Tally else shape[1:]), [saved[name] for name in kind._fields]
-        statistics = kind(*(None if part is None else floats(part, *each[0]) for part in each[1]))
+        kind, names = _STATISTICS[saved["kind"]]
+        each = shape if kind is Tally else shape[1:]
+        statistics = kind(*(None if saved[name] is None else floats(saved[name], *each) for name in names))
         estimate.likelihood = Likelihood(model.family, statistics, floats(saved["exact_rows"], count))
         estimate.posterior = exact_posterior(model, estimate.likelihood, count)
         state["box"] = tuple(floats(saved["bounds"], 2, *shape))
@@ -217,13 +221,20 @@ class _Saved(SharedFit):
             raise values.other_level(self._pages)
         return Summary(page)
 
-    def sensitivity(self) -> Any:
-        raise InputError(values.NEEDS_ROWS)
+    sensitivity = report = rowless()
+
+
+def _page_record(page: Page) -> Record:
+    tables = [
+        {"header": table.header, "rows": table.rows, "caption": table.caption, "text_columns": table.trailing_text}
+        for table in page.tables
+    ]
+    return {"title": page.title, "facts": page.facts, "tables": tables, "notes": page.notes}
 
 
 def _read_page(page: Record) -> Page:
     tables = [
-        Table(texts(table["header"]), [*map(texts, table["rows"])], str(table["caption"]), int(table["trailing_text"]))
+        Table(texts(table["header"]), [*map(texts, table["rows"])], str(table["caption"]), int(table["text_columns"]))
         for table in page["tables"]
     ]
     facts = [(name, text) for name, text in map(texts, page["facts"])]

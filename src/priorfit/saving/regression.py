@@ -189,7 +189,7 @@ class SavedRegression(RegressionFit):
     def cov(self) -> pd.DataFrame:
         if (cov := available(self._record["cov"])) is None:
             raise InputError(
-                f"A saved or pickled fit keeps cov for up to {_WIDEST_COVARIANCE} coefficients, and more need the "
+                f"A saved model keeps cov for up to {_WIDEST_COVARIANCE} coefficients, and more need the "
                 "training rows. The standard errors are in se."
             )
         names = self._model.layout.names

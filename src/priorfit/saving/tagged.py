@@ -6,7 +6,6 @@ import math
 import sys
 import zlib
 from collections.abc import Callable
-from dataclasses import fields
 from decimal import Decimal
 from typing import Any
 
@@ -15,18 +14,11 @@ import numpy as np
 from priorfit import priors
 from priorfit.arrays import Array, is_sparse
 from priorfit.errors import InputError
-from priorfit.priors.base import ByName
-from priorfit.priors.carried import CarriedPrior
-from priorfit.priors.groups import ByGroup
-from priorfit.priors.log_scale import LogScaleNormal
-from priorfit.saving.values import Record, floats, labels, positions, texts
+from priorfit.saving.priors import prior_record, read_prior
+from priorfit.saving.values import Record, floats, positions
 
 _MOST_LISTED = 2000
 _TYPES = {"float16": "<f2", "float64": "<f8", "int64": "<i8"}
-_PRIORS: dict[str, Any] = {
-    **{name: getattr(priors, name) for name in priors.__all__ if name not in ("Prior", "Univariate")},
-    "LogScaleNormal": LogScaleNormal,
-}
 _TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
 
 
@@ -40,7 +32,7 @@ def as_plain(value: Any) -> Any:
         return {key: as_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
-    if isinstance(value, np.ndarray) and not 0 < value.size <= _MOST_LISTED:
+    if isinstance(value, np.ndarray) and (value.size > _MOST_LISTED or (value.ndim > 1 and not len(value))):
         return _packed(value)
     if isinstance(value, np.ndarray | np.generic):
         return as_plain(value.tolist())
@@ -48,30 +40,13 @@ def as_plain(value: Any) -> Any:
         entries = value.tocoo()
         parts = {"shape": value.shape, "rows": entries.row, "columns": entries.col, "values": entries.data}
         return as_plain({"$": "sparse", **parts})
-    return as_plain(_prior(value) if isinstance(value, priors.Prior | priors.Learn) else _label(value))
+    return as_plain(prior_record(value) if isinstance(value, priors.Prior | priors.Learn) else _label(value))
 
 
 def _packed(array: Array) -> Record:
     kind = "int64" if array.dtype.kind in "iu" else "float16" if array.dtype == np.float16 else "float64"
     content = base64.b64encode(zlib.compress(array.astype(_TYPES[kind]).tobytes(), 1)).decode()
     return {"$": "array", "type": kind, "shape": list(array.shape), "zlib_base64": content}
-
-
-def _prior(prior: Any) -> Record:
-    if isinstance(prior, ByGroup):
-        own = {"default": prior.default, "groups": list(prior.places), "arguments": dict(prior.arguments)}
-        return {"$": "priors by group", **own}
-    kind = priors.MultivariateNormal if isinstance(prior, CarriedPrior) else type(prior)
-    if _PRIORS.get(kind.__name__) is not kind:
-        raise InputError(f"Only priorfit's own priors can be saved, and not a {kind.__name__}. Use pickle.")
-
-    def argument(name: str, value: Any) -> Any:
-        if isinstance(value, ByName):
-            return {"$": "by name", "names": list(value), "values": np.array(list(value.values()))}
-        return np.array(value) if isinstance(value, tuple) and name not in ("levels", "logged") else value
-
-    given = [f for f in fields(kind) if f.init and not (f.kw_only and getattr(prior, f.name) == f.default)]
-    return {"$": "prior", "kind": kind.__name__, **{f.name: argument(f.name, getattr(prior, f.name)) for f in given}}
 
 
 def _label(value: Any) -> Any:
@@ -124,18 +99,6 @@ def _sparse(shape: list[int], rows: Any, columns: Any, values: Any) -> Any:
     return sparse.coo_array((floats(values, -1), places), shape=tuple(shape))
 
 
-def _read_prior(kind: str, **arguments: Any) -> Any:
-    if kind not in _PRIORS:
-        raise ValueError(f"it has the unknown prior {kind!r}.")
-    named = {name: labels(arguments[name]) for name in ("levels", "logged") if name in arguments}
-    return _PRIORS[kind](**arguments | named)
-
-
-def _by_group(default: Any, groups: Any, arguments: Record) -> ByGroup:
-    places = {group: place for place, group in enumerate(labels(groups))}
-    return ByGroup(default, places, {name: floats(values, len(places)) for name, values in arguments.items()})
-
-
 def _pandas() -> Any:
     import pandas as pd
 
@@ -149,9 +112,7 @@ def _end(value: Any) -> Any:
 _READERS: dict[str, Callable[..., Any]] = {
     "array": _unpacked,
     "sparse": _sparse,
-    "prior": _read_prior,
-    "priors by group": _by_group,
-    "by name": lambda names, values: dict(zip(texts(names), floats(values, -1), strict=True)),
+    "prior": read_prior,
     "interval": lambda left, right, closed: _pandas().Interval(_end(left), _end(right), closed),
     "period": lambda text, frequency: _pandas().Period(text, frequency),
     "duration": lambda text: _pandas().Timedelta(text),

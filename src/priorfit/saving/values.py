@@ -11,7 +11,7 @@ from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listi
 Record = dict[str, Any]
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
-NEEDS_ROWS = "This needs the training rows, which a saved or pickled fit does not keep. Fit the model again to get it."
+NEEDS_ROWS = "This needs the training rows, which a saved model does not keep. Fit the model again to get it."
 _ERRORS = {error.__name__: error for error in (ConvergenceError, InputError, NoEstimateError)}
 
 
@@ -73,7 +73,7 @@ def at_level(entries: dict[float, Any], tail: float) -> Any:
 
 def other_level(entries: dict[float, Any]) -> InputError:
     return InputError(
-        f"A saved or pickled fit keeps this at a level of {listing(list(entries), last='or')}. Another level needs "
+        f"A saved model keeps this at a level of {listing(list(entries), last='or')}. Another level needs "
         'the training rows, except in interval(method="wald").'
     )
 
@@ -86,6 +86,9 @@ class Rowless:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(name) if name.startswith("__") else InputError(NEEDS_ROWS)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        raise InputError(NEEDS_ROWS)
 
 
 def rowless(**kept: Any) -> Any:

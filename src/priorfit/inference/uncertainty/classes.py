@@ -24,7 +24,7 @@ def class_chances(model: Model, posterior: Posterior, new: NewRows, tail: float)
     if new.rows is None:
         return np.full((new.length, 3, len(family.classes)), np.nan)
     generator, shape = np.random.default_rng(0), new.rows.shape
-    count = int(np.clip(2e7 / shape.width, 200, _DRAWS))
+    count = posterior.most_draws(int(np.clip(2e7 / shape.width, 200, _DRAWS)))
     draws, unseen, noise = posterior.sample(count, generator), unseen_variances(model, new), posterior.noise
     squares = noise.squares(generator.choice(len(noise.weights), count, p=noise.weights))
     # A new level has an effect on each class of a multinomial model, and one effect in an ordinal model.

@@ -58,6 +58,9 @@ class Draws(Posterior):
             ends.append(eta[:, below] * (1 - share) + eta[:, below + 1] * share)
         return np.vstack(ends)
 
+    def most_draws(self, wanted: int) -> int:
+        return min(wanted, len(self._even[0]))
+
     def sample(self, count: int, generator: np.random.Generator) -> Floats:
         if count <= len(picked := self._even[0]):  # these are the draws that a saved model keeps
             return np.asarray(self.coef[generator.permutation(picked)[:count]])

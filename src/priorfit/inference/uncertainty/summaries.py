@@ -45,6 +45,10 @@ class Posterior(ABC):
     def predictor_quantiles(self, x: Any, unseen: Floats, probabilities: Floats) -> Floats:
         """Do as `quantiles` for many rows. `unseen` has their new levels' variances, laid out as `Noise.squares`."""
 
+    def most_draws(self, wanted: int) -> int:
+        """Return how many of the draws that are wanted would add anything."""
+        return wanted
+
     @abstractmethod
     def sample(self, count: int, generator: np.random.Generator) -> Floats: ...
 
