@@ -1,9 +1,11 @@
 """scikit-learn estimators over `glm`. They need the extra `priorfit[sklearn]`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
@@ -35,6 +37,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """Return a frame with `lower` and `upper` for each row, as `RegressionFit.predict_interval` does."""
         columns = self._columns(X, is_new=True)
         return self.result_.predict_interval(columns, level, of)
+
+    def _means(self, X: Any) -> Floats:
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size and not hasattr(self, "feature_names_in_")
+        if is_plain and hasattr(self, "result_") and X.shape[1:] == (self.n_features_in_,):
+            # It is spared scikit-learn's checks, which cost more than the prediction, unless they would fail.
+            with suppress(InputError):
+                if not np.isnan(means := self.result_.predict(X)).any():
+                    return means
+        columns = self._columns(X, is_new=True)
+        return self.result_.predict(columns)
 
     def _columns(self, X: Any, is_new: bool) -> Any:
         """Check X as scikit-learn does. A frame keeps its names and its text, and has no rows dropped."""
@@ -116,8 +128,7 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
-        columns = self._columns(X, is_new=True)
-        return self.result_.predict(columns)
+        return self._means(X)
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -135,10 +146,11 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` counts copies of a row. A class with no weight is left out of `classes_`."""
         columns, labels = self._columns(X, is_new=False), _target(X, y, None)
-        check_classification_targets(labels)
-        classes, codes = np.unique(labels, return_inverse=True)
-        weights = _weights(sample_weight)
-        self.classes_ = classes[np.unique(codes[weights != 0])] if np.shape(weights) == codes.shape else classes
+        classes, weights = pd.unique(labels), _weights(sample_weight)
+        check_classification_targets(classes.repeat(2))  # alone, they would look like one class for each row
+        if np.shape(weights) == labels.shape and not weights.all():
+            classes = pd.unique(labels[weights != 0])
+        self.classes_ = np.sort(classes).astype(labels.dtype)
         if len(self.classes_) < 2:
             raise InputError(f"y must have at least two classes, but it has only one class: {self.classes_[0]!r}.")
         response = Factor(
@@ -153,8 +165,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        columns = self._columns(X, is_new=True)
-        chances = self.result_.predict(columns)
+        chances = self._means(X)
         return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
 
     def predict(self, X: Any) -> Array:

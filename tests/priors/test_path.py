@@ -107,3 +107,18 @@ def test_scales_at_which_sigma_collapses_are_named():
     x = correlated(np.random.default_rng(3), 15, 40)
     with pytest.raises(pf.NoEstimateError, match="from a scale of 100 up"):
         pf.path(x, np.arange(15.0), scales=[0.01, 100])
+
+
+@pytest.mark.parametrize("columns", [3, 40, 150])
+@pytest.mark.parametrize("correlation", [0, 0.95])
+def test_every_point_of_a_narrow_path_is_optimal(columns, correlation):
+    generator = np.random.default_rng(columns)
+    X = (1 - correlation) ** 0.5 * generator.normal(size=(120, columns)) + correlation * generator.normal(size=(120, 1))
+    y = X[:, :3] @ [2, -2, 1] + generator.normal(size=120)
+    path = pf.path(X, y, prior=pf.Laplace(0.1, 1), known={"sigma": 1})
+    coef = path.params.to_numpy()
+    residuals = y - coef[:, :1] - coef[:, 1:] @ X.T
+    pull, away = residuals @ X * np.asarray(path.scales)[:, None], coef[:, 1:] - 0.1
+    assert_allclose(pull[away != 0], np.sign(away[away != 0]), atol=1e-6)
+    assert np.abs(pull).max() < 1 + 1e-6
+    assert_allclose(path.deviance, np.square(residuals).sum(axis=1), rtol=1e-8)

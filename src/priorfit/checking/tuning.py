@@ -17,11 +17,11 @@ from priorfit.checking.stepping import Stepper, copies_of
 from priorfit.checking.subsets import split
 from priorfit.design.layout import Basis
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
+from priorfit.inference.uncertainty import batches
 from priorfit.likelihood.family import Family
 from priorfit.model.model import Model, fitted
 from priorfit.model.training import Training
 from priorfit.objective.assignment import Group
-from priorfit.objective.loss import Loss
 from priorfit.objective.resolution import penalty_of
 from priorfit.objective.scales import LearnedScale, groups_in_force, scales_to_learn
 from priorfit.objective.units import measure_units
@@ -116,9 +116,9 @@ class _Tuning:
             rows, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             try:
                 problem, others = split(self.training, rows, observed.take(rows), held_out)
-                loss = Loss(others, self.family)
                 modes = self._modes(problem, self._ray_on(problem)[1], grid)
-                totals.append([loss.value(mode.basis.unwhitened(mode.coef)) for mode in modes])
+                coefs = np.array([mode.basis.unwhitened(mode.coef) for mode in modes])
+                totals.append(batches.losses(others, self.family, coefs).values)
             except (ConvergenceError, NoEstimateError):  # as when this fold has the only event
                 continue
         return np.asarray(np.nan_to_num(np.sum(totals, axis=0) if totals else grid * np.inf, nan=np.inf, posinf=np.inf))

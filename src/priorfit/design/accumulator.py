@@ -62,9 +62,9 @@ class GramAccumulator:
             else:
                 self._add_sparse(block, np.ones(len(block)) if weights is None else weights, is_large)
         if self._dense is None:
-            self._dense = dense_gram(block, weights, self._dtype)
+            self._dense = block.dense_gram(weights, self._dtype)
         else:
-            self._dense += dense_gram(block, weights, self._dtype)
+            self._dense += block.dense_gram(weights, self._dtype)
 
     def _add_sparse(self, block: Block, weights: Floats, is_large: bool) -> None:
         shape, matrix = self._shape, block.sparse
@@ -99,14 +99,3 @@ class GramAccumulator:
         return (
             Gram(square, lower[size - dense :], self._diagonal[size - dense :]) if self._shape.levels else Gram(square)
         )
-
-
-def dense_gram(block: Block, weights: Floats | None, dtype: type = float) -> Floats:
-    """Return `X' W X` of a block's dense columns."""
-    if weights is None:
-        half = block.dense()
-    elif block.cells < 20_000 or weights.min() < 0:
-        return block.scaled_dense(weights).T.dot(block.dense())  # type: ignore[no-any-return]
-    else:
-        half = block.scaled_dense(np.sqrt(weights), dtype)
-    return (half.T @ half).astype(float, copy=False)  # NumPy sees that this is symmetric, and does half the work

@@ -38,6 +38,16 @@ class Block:
         scaled: Floats = np.multiply(self._dense, factors[:, None], dtype=dtype)
         return scaled
 
+    def dense_gram(self, weights: Floats | None, dtype: type = float) -> Floats:
+        """Return `X' W X` of the dense columns, at the precision of `dtype` or better."""
+        if weights is None:
+            return _square(self.dense())
+        if self.cells < 20_000 or (least := weights.min()) < 0:
+            return self.scaled_dense(weights).T.dot(self.dense())  # type: ignore[no-any-return]
+        if dtype is float and least == weights.max():
+            return _square(self.dense()) * float(least)
+        return _square(self.scaled_dense(np.sqrt(weights), dtype))
+
     def times(self, coef: Floats) -> Floats:
         if self.sparse is None:
             return self._dense.dot(coef)  # type: ignore[no-any-return]
@@ -101,40 +111,55 @@ class Block:
 class BorrowedBlock(Block):
     """Rows of the user's own array. The intercept and the centring apply to the products, so nothing is copied."""
 
-    __slots__ = ("_centre",)
+    __slots__ = ("_is_near", "centre", "raw")
 
-    def __init__(self, raw: Floats, centre: Floats) -> None:
+    def __init__(self, raw: Floats, centre: Floats, is_near: bool) -> None:
+        """`is_near` says that the centre is so small beside the spread that even squares may be centred afterwards."""
         super().__init__(raw)
-        self._centre = centre
+        self.raw, self.centre, self._is_near = raw, centre, is_near
 
     def dense(self) -> Floats:
-        return with_intercept(self._dense, self._centre)
+        return with_intercept(self.raw, self.centre)
 
     def dense_columns(self, columns: Integers) -> Floats:
-        chosen = (
-            self._dense.take(columns - 1, axis=1) if self._dense.flags.c_contiguous else self._dense[:, columns - 1]
-        )
-        chosen -= self._centre[columns - 1]
+        chosen = self.raw.take(columns - 1, axis=1) if self.raw.flags.c_contiguous else self.raw[:, columns - 1]
+        chosen -= self.centre[columns - 1]
         chosen[:, columns == 0] = 1
         return chosen
 
     def squares(self, weights: Any) -> Floats:
-        parts = slices(len(self), 1 + 200_000 // len(self._centre))
-        return np.asarray(sum(Block(with_intercept(self._dense[k], self._centre)).squares(weights[k]) for k in parts))
+        parts = slices(len(self), 1 + 200_000 // len(self.centre))
+        return np.asarray(sum(Block(with_intercept(self.raw[k], self.centre)).squares(weights[k]) for k in parts))
 
     def scaled_dense(self, factors: Floats, dtype: type = float) -> Floats:
-        scaled = with_intercept(self._dense, self._centre, dtype)
+        scaled = with_intercept(self.raw, self.centre, dtype)
         scaled *= factors.astype(dtype, copy=False)[:, None]
         return scaled
 
+    def dense_gram(self, weights: Floats | None, dtype: type = float) -> Floats:
+        raw, centre = self.raw, self.centre
+        weights = np.ones(len(raw)) if weights is None else weights
+        if not self._is_near or (dtype is not float and len(centre) > 40) or (least := weights.min()) < 0:
+            return super().dense_gram(weights, dtype)
+        gram, sums, total = np.empty((len(centre) + 1,) * 2), weights @ raw, weights.sum()
+        gram[1:, 1:] = _square(raw) * least if least == weights.max() else _square(raw * np.sqrt(weights)[:, None])
+        shift = np.outer(sums - total / 2 * centre, centre)
+        gram[1:, 1:] -= shift + shift.T
+        gram[0] = gram[:, 0] = np.append(total, sums - total * centre)
+        return gram
+
     def times(self, coef: Floats) -> Floats:
-        product = self._dense @ coef[1:]
-        product += coef[0] - self._centre @ coef[1:]
+        product = self.raw @ coef[1:]
+        product += coef[0] - self.centre @ coef[1:]
         return product
 
     def transposed_times(self, values: Floats) -> Floats:
         total = values.sum(axis=0, keepdims=True)
-        return np.concatenate([total, (values.T @ self._dense - total.T * self._centre).T])
+        return np.concatenate([total, (values.T @ self.raw - total.T * self.centre).T])
+
+
+def _square(half: Floats) -> Floats:
+    return (half.T @ half).astype(float, copy=False)  # NumPy sees that this is symmetric, and does half the work
 
 
 def with_intercept(raw: Floats, centre: Floats, dtype: type = float) -> Floats:

@@ -63,26 +63,33 @@ class MatrixDesign(Design):
     def __init__(self, matrix: Array, centre: Floats | None, kept: Integers | None = None) -> None:
         self._matrix, self._centre, self._kept = matrix, centre, kept
         self.shape = Shape(len(matrix if kept is None else kept), matrix.shape[1] + (centre is not None))
-        self._can_borrow = matrix.size > 100_000 and self._suits_blas()
-        self.borrows = self._can_borrow and kept is None
-
-    def _suits_blas(self) -> bool:
-        matrix = self._matrix
-        if matrix.dtype != np.float64 or matrix.itemsize not in matrix.strides or min(matrix.strides) <= 0:
-            return False
-        # Centring after the product loses as many digits as the mean exceeds the spread by.
-        spread = np.ptp(matrix[:: max(1, len(matrix) // 16)], axis=0)
-        return self._centre is None or not (np.abs(self._centre) > 1e3 * np.where(spread > 0, spread, 1e-3)).any()
+        # Centring after a product loses as many digits as the mean exceeds the spread by.
+        self._remoteness = _remoteness(matrix, centre) if matrix.size > 100_000 else np.inf
+        self._suits_blas = matrix.dtype == np.float64 and matrix.itemsize in matrix.strides and min(matrix.strides) > 0
+        self.borrows = self._remoteness < 1e3 and self._suits_blas and kept is None
 
     def block(self, rows: slice, sparse: Sparse | None) -> Block:
-        raw = self._matrix[rows if self._kept is None else self._kept[rows]]
-        if self._centre is None:
-            return Block(raw if self._can_borrow else raw.astype(float))
-        return BorrowedBlock(raw, self._centre) if self._can_borrow else Block(with_intercept(raw, self._centre))
+        raw = self._matrix[rows] if self._kept is None else _rows_of(self._matrix, self._kept[rows])
+        if not self._remoteness < 1e3:
+            return Block(raw.astype(float) if self._centre is None else with_intercept(raw, self._centre))
+        raw = raw if self._suits_blas else raw.astype(float)
+        return Block(raw) if self._centre is None else BorrowedBlock(raw, self._centre, self._remoteness < 4)
 
     def take(self, rows: slice | Integers) -> "MatrixDesign":
         taken = self._matrix[rows if self._kept is None else self._kept[rows]]
         return MatrixDesign(taken if taken.strides[1] == taken.itemsize else np.asfortranarray(taken), self._centre)
+
+
+def _rows_of(matrix: Array, rows: Integers) -> Array:
+    return matrix.take(rows, axis=0) if matrix.flags.c_contiguous else matrix[rows]  # take would first copy any other
+
+
+def _remoteness(matrix: Array, centre: Floats | None) -> float:
+    """Return the largest ratio of a column's centre to the furthest that a few of its values are from it."""
+    if centre is None:
+        return 0.0
+    reach = np.fmax.reduce(np.abs(matrix[:: max(1, len(matrix) // 32)] - centre))
+    return float((np.abs(centre) / (reach + 1e-300)).max(initial=0))
 
 
 class Product(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Mask
+from priorfit.design.block import Block, BorrowedBlock
 from priorfit.design.rows import Chunk, Rows
 
 
@@ -43,18 +44,37 @@ def column_moments(rows: Rows) -> Moments:
 def moments_of(values: Floats, copies: Floats | None) -> Moments:
     """Return the moments of each column of a dense matrix."""
     weights = np.ones(len(values)) if copies is None else copies
-    total, low, high = float(weights.sum()), values.min(axis=0), values.max(axis=0)
+    total, low, high = float(weights.sum()), _down(np.minimum, values), _down(np.maximum, values)
     mean = np.clip(weights @ values / total, low, high)
-    unit = np.where(high > low, high - low, 1.0)  # keeps the squares from overflowing
-    squares = values - mean
-    squares *= 1 / unit
+    squares, unit = values - mean, np.where(high > low, high - low, 1.0)
+    if np.abs(np.log10(unit)).max(initial=0) > 100:  # the squares might overflow
+        squares *= 1 / unit
+    else:
+        unit[:] = 1
     squares *= squares
     return Moments(total, mean, unit * np.sqrt(weights @ squares / total), low, high)
 
 
+def _down(extreme: np.ufunc, values: Floats) -> Floats:
+    """Reduce each column. Short rows make short inner loops, so several are laid side by side first."""
+    rows, width = values.shape
+    if values.flags.c_contiguous and rows > 256 and 1 < width < 200:
+        whole = rows // 32 * 32
+        values = np.vstack([extreme.reduce(values[:whole].reshape(-1, 32 * width)).reshape(32, width), values[whole:]])
+    return np.asarray(extreme.reduce(values))
+
+
+def _dense_moments(block: Block, copies: Floats | None) -> Moments:
+    if not isinstance(block, BorrowedBlock):
+        return moments_of(block.dense(), copies)
+    total, mean, deviation, low, high = moments_of(block.raw, copies)
+    mean, low, high = (np.append(1.0, part - block.centre) for part in (mean, low, high))
+    return Moments(total, mean, np.append(0.0, deviation), low, high)
+
+
 def _chunk_moments(chunk: Chunk) -> Moments:
     copies, matrix = chunk.observed.copies, chunk.x.sparse
-    dense = moments_of(chunk.x.dense(), copies)
+    dense = _dense_moments(chunk.x, copies)
     if matrix is None:
         return dense
     weights = np.ones(len(chunk.x)) if copies is None else copies

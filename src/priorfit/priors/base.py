@@ -71,15 +71,14 @@ class Prior:
         """Check one argument and store it immutably: a float or, with `many`, a tuple or a `ByName` too."""
         given = getattr(self, name)
         labels = names_of(given)
-        wanted = f"{'a positive' if positive else 'a'} finite number{', or one for each coefficient' * many}"
-        error = InputError(f"The {name} of a {type(self).__name__} prior must be {wanted}, not {given!r}.")
         try:
             values = np.array([given[label] for label in labels] if labels else given, dtype=float)
         except (TypeError, ValueError):
-            raise error from None
+            values = np.array(math.nan)
         valid = np.isfinite(values) & (values > 0 if positive else True)
         if values.ndim > many or not values.size or not valid.all():
-            raise error
+            wanted = f"{'a positive' if positive else 'a'} finite number{', or one for each coefficient' * many}"
+            raise InputError(f"The {name} of a {type(self).__name__} prior must be {wanted}, not {given!r}.")
         stored = tuple(values.tolist()) if values.ndim else float(values)
         object.__setattr__(self, name, ByName(dict(zip(labels, values.tolist(), strict=True))) if labels else stored)
 

@@ -9,6 +9,7 @@ import numpy as np
 from priorfit.arrays import Floats, Integers, Mask
 from priorfit.objective.penalty import Corners
 from priorfit.solver.face import Face
+from priorfit.solver.pivoting import pivoted_steps, suits_pivoting
 from priorfit.solver.secants import Secants
 
 _HANDOVER = threading.Lock()
@@ -43,6 +44,8 @@ class ActiveSet:
         point, pull, is_solved, stalls, self.left = coef.copy(), gradient, False, 0, math.inf
         if learn:
             self._secants.learn(coef, gradient)
+        if not self._secants.pairs and (step := self._pivoted(coef, gradient)) is not None:
+            return step
         for _ in range(50 + 10 * len(coef)):
             descent, pinned = self.corners.descent(point, pull), self.corners.pinned(point)
             if (leaving := pinned[self.face.members]).any():
@@ -67,6 +70,14 @@ class ActiveSet:
             pull, is_solved = gradient + self.face.curvature @ (point - coef), True
             stalls += np.array_equal(before, point)
         return point - coef
+
+    def _pivoted(self, coef: Floats, gradient: Floats) -> Floats | None:
+        corners, curvature = self.corners, self.face.curvature
+        if len(self.face.members) or not suits_pivoting(corners):
+            return None
+        if not len(steps := pivoted_steps(curvature, gradient, coef - corners.centre, corners.rate[None])):
+            return None
+        return steps[0]
 
     def _nudge_strays(self, point: Floats, descent: Floats, pinned: Mask) -> None:
         """Push toward its kink any coefficient that is off it, yet left out as a copy of some in the face."""

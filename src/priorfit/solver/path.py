@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.loss import Loss
-from priorfit.objective.penalty import Penalty
+from priorfit.objective.penalty import Corners, Penalty
 from priorfit.solver.dispersion import Dispersed, fit_dispersion
 from priorfit.solver.mode import Mode, find_mode, modes_along
 from priorfit.solver.problem import Problem
@@ -29,7 +30,7 @@ class Ray:
     unit: Penalty
     moving: Mask
 
-    @property
+    @cached_property
     def power(self) -> int:
         """The power of the scale by which the penalty is divided. An elastic net's parts keep their proportions."""
         corners = self.unit.corners
@@ -41,13 +42,11 @@ class Ray:
         return 1e-150 if self.power == 1 else 1e-50
 
     def at(self, scale: float, dispersion: float = 1.0) -> Penalty:
-        tightness, corners = self.unit.tightness, self.unit.corners
+        unit = self.unit
         strength = np.where(self.moving, scale**-self.power, 1.0)
-        moved = replace(
-            self.unit,
-            tightness=None if tightness is None else tightness * np.sqrt(strength),
-            corners=corners and corners._replace(rate=corners.rate * strength),
-        )
+        tightness = None if unit.tightness is None else unit.tightness * np.sqrt(strength)
+        corners = unit.corners and Corners(unit.corners.rate * strength, *unit.corners[1:])
+        moved = Penalty(unit.width, tightness, unit.centre, unit.joint, unit.target, corners, unit.tails, unit.jeffreys)
         return moved.times(dispersion)
 
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
 from priorfit.arrays import Floats
+from priorfit.design.gram import Gram
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import ConvergenceError, NoEstimateError
 from priorfit.likelihood.family import Family
@@ -16,6 +18,7 @@ from priorfit.objective.penalty import Corners, Penalty
 from priorfit.solver import rank
 from priorfit.solver.newton import TOLERANCE, Newton
 from priorfit.solver.optimum import Mode
+from priorfit.solver.pivoting import pivoted_steps, suits_pivoting
 from priorfit.solver.problem import USE_A_PRIOR, Problem
 from priorfit.solver.starts import average, start_search
 from priorfit.solver.steps import needs_implicit_curvature
@@ -57,11 +60,40 @@ def successive_modes(
     """Yield the mode under each penalty, starting each search from where the last two modes point."""
     # A guess must not leave the means that the family allows, and a quadratic loss needs none.
     before, can_guess = None, family.is_canonical and not family.is_quadratic and family.name != "ordinal"
-    for penalty in penalties:
+    remaining = list(penalties)
+    while remaining:
+        penalty = remaining.pop(0)
         if before is not None and near is not None and penalty.corners is not None and can_guess:
             start = _ahead(before, near, penalty.corners)
         before, near, start = near, nearest_mode(problem, family, penalty, dispersion, near, start, tolerance), None
         yield near
+        if family.is_quadratic and (onward := _by_pivoting(near, remaining)):
+            yield from onward
+            near, remaining = onward[-1], remaining[len(onward) :]
+
+
+def _by_pivoting(near: Mode, penalties: list[Penalty]) -> list[Mode]:
+    """Return the modes under as many of the next penalties as one curvature and gradient can give in full accuracy."""
+    own, gram, coef = near.penalty, near.nearby, near.coef
+    is_plain = own.tails is None and own.joint is None and isinstance(gram, Gram)
+    if not (is_plain and own.corners is not None and suits_pivoting(own.corners)):
+        return []
+    alike = list(takewhile(lambda other: own.tightness is None or (other.tightness == own.tightness).all(), penalties))
+    if not alike:
+        return []
+    local, rates = (
+        near.loss.at(coef, Curvature.NONE),
+        np.array([other.corners.rate for other in alike if other.corners]),
+    )
+    curvature, gradient = own.plus_curvature(gram).dense(), own.plus_gradient(local.gradient, coef)
+    steps = pivoted_steps(curvature, gradient, coef - own.corners.centre, rates)
+    values = local.value + np.vecdot(local.gradient + steps @ gram.dense() / 2, steps)
+    keeps_digits = np.logical_and.accumulate(steps**2 @ gram.diagonal() < 1e4 * values)
+    coefs = own.moved(coef, steps[keeps_digits])
+    return [
+        Mode(near.loss, penalty, near.basis, at, 2 * value, gram, step=near.step)
+        for penalty, at, value in zip(alike, coefs, values.tolist(), strict=False)
+    ]
 
 
 def _ahead(before: Mode, last: Mode, corners: Corners) -> Floats | None:
