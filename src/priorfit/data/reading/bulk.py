@@ -73,11 +73,15 @@ def _blank_rows(table: Any) -> Any:
     return blank
 
 
+def regular(cells: Any) -> Any:
+    if pc.any(pc.starts_with(cells, " ")).as_py() and pc.any(pc.match_substring_regex(cells, '^ +"')).as_py():
+        raise IrregularError  # a quote after a space, which Arrow takes for text
+    return cells
+
+
 def as_factor(cells: Any) -> Factor:
     coded = cells.dictionary_encode().combine_chunks()
-    if pc.any(pc.match_substring_regex(coded.dictionary, '^ +"')).as_py():
-        raise IrregularError  # a quote after a space, which Arrow takes for text
-    return Factor(coded.indices.to_numpy(), tuple(coded.dictionary.to_pylist()))
+    return Factor(coded.indices.to_numpy(), tuple(regular(coded.dictionary).to_pylist()))
 
 
 def plain_numbers(cells: Any, decimal: str | None, missing: Collection[str]) -> Floats | None:

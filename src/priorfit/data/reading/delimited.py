@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -85,6 +85,17 @@ class Delimited(Grid):
         self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, keep: Callable[[list[Column]], R]
     ) -> list[R]:
         return self._read(columns, as_text, decimal, keep, source.BATCH_BYTES)
+
+    def verbatim(self, columns: Sequence[int], start: int = 0) -> Iterator[list[Any]]:
+        if self._is_bulk and not start:
+            from priorfit.data.reading import bulk
+
+            with suppress(bulk.IrregularError):
+                for texts, _ in self._bulk_body().cells([self.layout.positions[k] for k in columns], bulk.BLOCK_BYTES):
+                    yield list(map(bulk.regular, texts))
+                    start += len(texts[0])
+                return
+        yield from super().verbatim(columns, start)
 
     def bytes_in_memory(self) -> int:
         return self.file.size * (4 if self._is_gzip else 1)
@@ -169,14 +180,19 @@ class Delimited(Grid):
 
         return LocalFile(self.file.name, blocks())
 
+    def _bulk_body(self) -> Any:
+        from priorfit.data.reading.bulk import Body
+
+        if self._copy:
+            return Body(self._copy.path, 1, self.layout.width, "\t")
+        return Body(self.file.path, self._head[0].number, self.layout.width, self.separator, self._is_gzip)
+
     def _in_bulk(
         self, columns: Sequence[int], as_text: Collection[int], decimal: str | None, size: float
     ) -> Iterator[list[Column]]:
         from priorfit.data.reading import bulk
 
-        body = bulk.Body(self.file.path, self._head[0].number, self.layout.width, self.separator, self._is_gzip)
-        if self._copy:
-            body = bulk.Body(self._copy.path, 1, self.layout.width, "\t")
+        body = self._bulk_body()
         numeric = {column for column in columns if column not in as_text and self._starts_plain(column, decimal)}
 
         def typed(column: int, cells: object) -> Column:

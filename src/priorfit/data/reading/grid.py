@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 from priorfit.data.columns import Column
 from priorfit.data.reading.layout import HEAD_ROWS, Row, find_layout
@@ -63,6 +64,13 @@ class Grid(Source):
                     builder.add([cells[position] for cells in block])
             is_left = count >= batch_rows
             yield [builder.finish() for _, builder in builders]
+
+    def verbatim(self, columns: Sequence[int], start: int = 0) -> Iterator[list[Any]]:
+        import pyarrow as pa
+
+        rows, positions = islice(self.body(), start, None), [self.layout.positions[column] for column in columns]
+        while block := [row.cells for row in islice(rows, 1 + 500_000 // self.layout.width)]:
+            yield [pa.array([cells[position] for cells in block], pa.string()) for position in positions]
 
     def sample(self, column: int) -> list[str]:
         return [tidy(row.cells[self.layout.positions[column]]) for row in self._head]

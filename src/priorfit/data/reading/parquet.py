@@ -48,6 +48,11 @@ class Parquet(Source):
             batches = table.iter_batches(rows, columns=self._fields(columns))
             return [keep(self._converted(pa.table(batch), columns, as_text)) for batch in batches]
 
+    def verbatim(self, columns: Sequence[int]) -> Iterator[list[Any]]:
+        with self._opened() as table:
+            for batch in table.iter_batches(1 + 2_000_000 // max(len(columns), 16), columns=self._fields(columns)):
+                yield [self._values(batch, column) for column in columns]
+
     def bytes_in_memory(self) -> int:
         return int(8 * self._length * len(self.names))
 
@@ -100,10 +105,13 @@ class Parquet(Source):
     def _fields(self, columns: Sequence[int]) -> list[str]:
         return list(dict.fromkeys(self._schema.names[column] for column in columns))
 
+    def _values(self, table: Any, column: int) -> Any:
+        name = self._schema.names[column]
+        return table.column(table.schema.get_all_field_indices(name)[self._schema.names[:column].count(name)])
+
     def _converted(self, table: Any, columns: Sequence[int], as_text: Collection[int]) -> list[Column]:
         def converted(column: int) -> Column:
-            name = self._schema.names[column]
-            values = table.column(table.schema.get_all_field_indices(name)[self._schema.names[:column].count(name)])
+            values = self._values(table, column)
             if not self._is_flat(column) or isinstance(values.type, pa.BaseExtensionType):
                 return _as_text(
                     pa.chunked_array([["" if v is None else str(v) for v in values.to_pylist()]], pa.string())

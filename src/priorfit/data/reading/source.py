@@ -1,8 +1,8 @@
 """What the reader needs from one file of any format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Source(ABC):
     ) -> list[R]:
         """Read as `load` does, but hand the rows to `keep` a batch at a time. Each batch is typed on its own."""
         return [keep(self.load(columns, as_text, decimal))]
+
+    @abstractmethod
+    def verbatim(self, columns: Sequence[int]) -> Iterator[list[Any]]:
+        """Yield columns in batches, as Arrow arrays of exactly what the file holds."""
 
     def bytes_in_memory(self) -> int:
         """Guess what loading every column takes, if `batches` would take less."""

@@ -1,8 +1,9 @@
 """One or more files with the same columns, as a `Frame` that types each column when it is first asked for."""
 
+import codecs
 import threading
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from priorfit.data.reading.options import Options
 from priorfit.data.reading.source import LevelOrder, Source
 from priorfit.data.reading.totals import count_totals_rows
 from priorfit.errors import InputError, listing, unknown_name
+
+if TYPE_CHECKING:
+    from priorfit.data.export import Dialect
 
 _LOADING = threading.Lock()  # a model asks for its columns from several threads
 
@@ -64,6 +68,32 @@ class FileFrame(Frame):
         ends = np.cumsum(self._lengths)
         k = int(np.searchsorted(ends, row, side="right"))
         return self._sources[k].locate(int(row - ends[k] + self._lengths[k]))
+
+    def verbatim(self, names: Sequence[str] = ()) -> Iterator[Any]:
+        """Yield some columns, or all, as Arrow tables of what the files hold: text, unless they declare its type."""
+        import pyarrow as pa
+
+        columns = [self._position(name) for name in names] or range(len(self.header))
+        header, schema = [self._sources[0].names[column] for column in columns], None
+        for source, positions, left in zip(self._sources, self._positions, self._lengths, strict=True):
+            for cells in source.verbatim([positions[column] for column in columns]) if left else ():
+                table = pa.table(cells, header).slice(0, left)  # without any row of totals
+                schema, left = schema or table.schema, left - len(table)
+                with source.file.blamed_for(pa.ArrowException):
+                    table = table if table.schema == schema else table.cast(schema)
+                yield table
+            source.file.require_unchanged()
+
+    @property
+    def dialect(self) -> "Dialect":
+        """How to write text that opens as the first file does."""
+        from priorfit.data.export import Dialect
+
+        first, conventions = self._sources[0], self._conventions
+        separator = first.separator or (";" if self._options.decimal == "," else ",")
+        decimal = conventions.plain_decimal or ("," if separator == ";" else ".")
+        is_plain = first.declares_types or (first.separator and not self._options.encoding)
+        return Dialect(separator, decimal, not is_plain or first.file.signature.startswith(codecs.BOM_UTF8))
 
     def _first_load(self, columns: Sequence[int]) -> list[int]:
         """Return each file's number of rows."""
