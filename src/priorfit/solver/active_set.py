@@ -77,7 +77,7 @@ class ActiveSet:
             return None
         if not len(steps := pivoted_steps(curvature, gradient, coef - corners.centre, corners.rate[None])):
             return None
-        return steps[0]
+        return np.asarray(steps[0])
 
     def _nudge_strays(self, point: Floats, descent: Floats, pinned: Mask) -> None:
         """Push toward its kink any coefficient that is off it, yet left out as a copy of some in the face."""

@@ -78,7 +78,7 @@ def _by_pivoting(near: Mode, penalties: list[Penalty]) -> list[Mode]:
     is_plain = own.tails is None and own.joint is None and isinstance(gram, Gram)
     if not (is_plain and own.corners is not None and suits_pivoting(own.corners)):
         return []
-    alike = list(takewhile(lambda other: own.tightness is None or (other.tightness == own.tightness).all(), penalties))
+    alike = list(takewhile(lambda other: own.tightness is None or np.all(other.tightness == own.tightness), penalties))
     if not alike:
         return []
     local, rates = (
