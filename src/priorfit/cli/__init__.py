@@ -1,5 +1,6 @@
 """The command line."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -8,14 +9,27 @@ from typing import Annotated
 import typer
 
 from priorfit import __version__
-from priorfit.cli import fit, glm
+from priorfit.cli import fit, glm, predict, show
 from priorfit.cli.wording import in_shell_words
 from priorfit.display.summary import printable
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("glm", epilog=glm.EXAMPLES)(glm.run)
-app.command("fit", epilog=fit.EXAMPLES)(fit.run)
+_EXAMPLES = """\b
+From a spreadsheet to a report, a saved model and scored rows:
+  priorfit glm past.xlsx "left ~ months + plan" --family bernoulli --prior weak \\
+      --report report.html --save model.json
+  priorfit predict model.json current.xlsx --interval mean -o scored.csv
+"""
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+for _name, _command in {"glm": glm, "fit": fit, "predict": predict, "show": show}.items():
+    app.command(_name, epilog=_command.EXAMPLES)(_command.run)
 
 
 @app.callback(invoke_without_command=True)
@@ -32,8 +46,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. An error is one line on standard error."""
     if isinstance(sys.stdout, TextIOWrapper):  # a label from the data may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        arguments = sys.argv[1:]
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
     try:
-        return app(arguments, prog_name="priorfit", standalone_mode=False) or 0
+        return app(arguments, prog_name="priorfit", standalone_mode=False, obj=arguments) or 0
     except (InputError, NoEstimateError, ConvergenceError, OSError) as error:
         return _fail(str(error), 1)
     except typer.TyperException as error:

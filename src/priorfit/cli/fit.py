@@ -1,30 +1,33 @@
 """`priorfit fit`."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from priorfit.cli import options, wording
-from priorfit.cli.outputs import check_outputs
+from priorfit.cli import answers, options, wording
+from priorfit.cli.outputs import Outputs, with_output_options
+from priorfit.cli.priors import parse_priors
 from priorfit.cli.reading import with_reading_options
-from priorfit.display.summary import printable
-from priorfit.errors import InputError, NoEstimateError
+from priorfit.errors import InputError
 
 EXAMPLES = """\b
 Examples:
   priorfit fit pumps.csv hours -d weibull --censored running --prior "shape=lognormal(0.7, 0.5)"
   priorfit fit shops.csv sales -d binomial --trials visits --by segment --prior learn
   priorfit fit claims.csv cost -d gamma -d lognormal -d weibull --truncated-below 500
+  priorfit fit march.csv sold -d bernoulli --prior-from february.json --save march.json
 """
 
 _Limit = Annotated[str | None, typer.Option(metavar="VALUE|COLUMN", help="Values beyond this went unrecorded.")]
 
 
 @with_reading_options
+@with_output_options
 def run(
+    context: typer.Context,
     file: options.File,
     column: Annotated[str, typer.Argument(metavar="COLUMN", help="The values to fit.")],
     distributions: Annotated[
@@ -45,6 +48,7 @@ def run(
             help='Such as "beta(2, 2)" or "mu=normal(0, 1)", or learn to pool groups. May be repeated.',
         ),
     ] = None,
+    prior_from: options.PriorFrom = None,
     known: options.Known = None,
     weights: options.Weights = None,
     trials: options.Trials = None,
@@ -57,27 +61,31 @@ def run(
     levels: Annotated[str | None, typer.Option(metavar="A,B,...", help="A categorical's possible values.")] = None,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Fit each group of this column.")] = None,
     quantile: Annotated[list[float] | None, typer.Option(metavar="Q", help="Add a quantile. May be repeated.")] = None,
-    as_json: options.AsJson = False,
-    save: options.Save = None,
-    report: options.Report = None,
     *,
+    outputs: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
     """Fit a distribution to a column of a file, or rank several."""
-    from priorfit.comparison import compare
+    out, names = Outputs(**outputs), list(dict.fromkeys(distributions or ["normal"]))
+    out.check([file, prior_from])
+    if len(names) > 1:
+        out.refuse("several distributions", {"by": by, "quantile": quantile})
+    if by and out.loo:
+        raise InputError("--loo cannot go with --by.")
+    stated = {
+        "prior": parse_priors(prior, prior_from),
+        "known": options.parse_known(known),
+        "levels": levels and options.parse_list(levels),
+    }
+
     from priorfit.data.columns import looks_numeric
     from priorfit.data.files import read
-    from priorfit.display.distribution import quantile_summary, ranking_summary
     from priorfit.fitting import fit
 
-    check_outputs({"--save": save, "--report": report}, [file])
-    names = list(dict.fromkeys(distributions or ["normal"]))
-    if len(names) > 1 and (by or quantile or save or report):
-        raise InputError("--by, --quantile, --save and --report need a single --distribution.")
     by_row = {"weights": weights, "trials": trials, "exposure": exposure, "by": by}
     ranges = {"right": censored, "left": left_censored, "upper": upper}
     limits = (truncated_below, truncated_above)
-    wanted = [name for name in (*by_row.values(), *ranges.values(), *limits) if name and not looks_numeric(name)]
+    wanted = options.column_names([*by_row.values(), *ranges.values(), *limits])
     if "categorical" in names:  # so that --levels and --known name the levels as the file spells them
         reading["text"] = [*reading.get("text", ()), column]
     data = read(file, wanted=[column, *wanted], **reading)
@@ -86,11 +94,8 @@ def run(
         return text and (float(text) if text not in data and looks_numeric(text) else data[text])
 
     settings = {option: values(name) for option, name in by_row.items()} | {
-        "prior": options.parse_priors(prior),
-        "known": options.parse_known(known),
         "censored": {kind: values(name) for kind, name in ranges.items() if name} or None,
         "truncated": tuple(map(values, limits)) if any(limits) else None,
-        "levels": levels and [level.strip() for level in levels.split(",")],
     }
     if by:
         settings["by"] = data.labels(by)
@@ -98,28 +103,15 @@ def run(
         wording.rows_as_lines(data),
         _naming({"y": column, **by_row, **{f"censored[{k!r}]": v for k, v in ranges.items()}}),
     ):
-        fits = {name: fit(_distribution(name), data[column], **settings) for name in names}
-    for note in data.notes:
-        print(f"priorfit: note: {printable(wording.in_shell_words(note))}", file=sys.stderr)
+        fits = {name: fit(_distribution(name), data[column], **stated, **settings) for name in names}
+    wording.print_notes(data.notes)
+    answer = partial(answers.of_distribution, level=out.level)
     if len(fits) > 1:
-        ranking = compare(fits)
-        if as_json:
-            options.print_json({name: dict(row) | _fields(fits[name], False) for name, row in ranking.iterrows()})
-        else:
-            print(ranking_summary(ranking))
+        out.deliver(None, answers.of_ranking(fits, "Distributions, best first", answer))
         return
     (result,) = fits.values()
-    if save:
-        result.save(save)
-    if report:
-        result.report(report)
-    quantiles = {q: _quantile(result, q) for q in quantile or ()}
-    if as_json:
-        options.print_json(_fields(result, bool(by)) | ({"quantiles": quantiles} if quantiles else {}))
-        return
-    wording.print_summary(result.summary())
-    if quantiles:
-        print(f"\n{quantile_summary(quantiles)}")
+    more = [partial(answers.quantiles, result, quantile, out.level)] if quantile else []
+    out.deliver(result, answer(result), more, context.obj)
 
 
 @contextmanager
@@ -132,29 +124,7 @@ def _naming(columns: dict[str, str | None]) -> Iterator[None]:
         raise InputError(f"{columns.get(argument) or argument} {rest}") from None
 
 
-def _quantile(result: Any, q: float) -> dict[str, Any]:
-    columns = {"estimate": result.quantile(q)}
-    with suppress(InputError, NoEstimateError):  # a quantile of levels, or of very few data, has no interval
-        ends = result.quantile_interval(q)
-        columns |= dict(ends if hasattr(columns["estimate"], "items") else ends.iloc[0])
-    return columns
-
-
 def _distribution(name: str) -> Any:
     from priorfit.distributions.families.wrapped import scipy_distribution
 
     return scipy_distribution(name.removeprefix("scipy.stats.")) if name.startswith("scipy.stats.") else name
-
-
-def _fields(result: Any, is_grouped: bool) -> dict[str, Any]:
-    """Return the fit as JSON holds it: by parameter and then, if there are groups, by group."""
-    tables = {"params": result.params, "se": result.se, "mle": result.mle}
-    for end, values in result.interval().items():
-        if is_grouped:
-            values = dict(zip(result.params, values.to_numpy().reshape(result.params.shape).T, strict=True))
-            values = {name: dict(zip(result.params.index, ends, strict=True)) for name, ends in values.items()}
-        tables[end] = values
-    if "shrinkage" in (table := result.table()):
-        tables |= {"aux": result.aux, "mean": table["mean"], "shrinkage": table["shrinkage"]}
-    others = ["known", "prior", "posterior", "distribution", "n", "loglik", "aic", "log_evidence", "notes"]
-    return tables | {name: getattr(result, name) for name in [*others, *["reasons"] * is_grouped]}

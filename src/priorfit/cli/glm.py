@@ -1,77 +1,123 @@
 """`priorfit glm`."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from priorfit.cli import options, wording
-from priorfit.cli.outputs import check_outputs
+from priorfit.cli import answers, options, wording
+from priorfit.cli.outputs import Outputs, with_output_options
+from priorfit.cli.priors import parse_priors
 from priorfit.cli.reading import with_reading_options
+from priorfit.errors import InputError, look_up
 
 EXAMPLES = """\b
 Examples:
   priorfit glm trial.csv "relapse ~ age + treated" --family bernoulli --prior weak --exp
-  priorfit glm policies.csv "claims ~ fuel + region" --family poisson --exposure years
-  priorfit glm doses.csv "y ~ age + dose" --prior "age=normal(0.5, 0.1)" --json
+  priorfit glm policies.xlsx "claims ~ smooth(age) + pool(town)" --family poisson \\
+      --exposure years --save model.json --report report.html
+  priorfit glm doses.csv "y ~ age + dose" --prior "age=normal(0.5, 0.1)" --sensitivity
+  priorfit glm survey.csv "rating ~ age" --family ordinal --classes poor,fair,good
+  priorfit glm genes.parquet "y ~ ." --prior "laplace(0, learn)" --json
+  priorfit glm sales.csv "y ~ price" "y ~ price + region"
 """
 
-_SCALARS = ("family", "link", "n", "loglik", "deviance", "null_deviance", "aic", "edf")
+_FORMULA = 'Such as "y ~ x * g". Put `odd names` in backticks. Give several to rank them.'
+_FAMILY = (
+    "gaussian, bernoulli, binomial, poisson, negative_binomial, gamma, inverse_gaussian, tweedie, quasipoisson, "
+    "quasibinomial, multinomial or ordinal."
+)
+_CLASSES = "The response's values in order: the lowest first, the base class first, or the event last."
+_PRIOR = 'weak, learn, or such as "age=normal(0.5, 0.1, lower=0)". May be repeated.'
+_PATH = "Fit along the scales of a prior: laplace, unless --prior says otherwise."
 
 
 @with_reading_options
+@with_output_options
 def run(
+    context: typer.Context,
     file: options.File,
-    formula: Annotated[
-        str, typer.Argument(metavar="FORMULA", help='Such as "y ~ x * g". Put `odd names` in backticks.')
-    ],
-    family: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="gaussian, bernoulli, binomial, poisson, negative_binomial, gamma, inverse_gaussian, tweedie, "
-            "quasipoisson or quasibinomial.",
-        ),
-    ] = "gaussian",
-    link: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as log or probit, if not the usual one.")
-    ] = None,
-    prior: options.Priors = None,
+    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help=_FORMULA)],
+    family: Annotated[str, typer.Option(metavar="NAME", help=_FAMILY)] = "gaussian",
+    link: Annotated[str | None, typer.Option(metavar="NAME", help="Such as log, if not the usual one.")] = None,
+    classes: Annotated[str | None, typer.Option(metavar="A,B,...", help=_CLASSES)] = None,
+    prior: Annotated[list[str] | None, typer.Option(metavar="[NAME=]PRIOR", help=_PRIOR)] = None,
+    prior_from: options.PriorFrom = None,
     known: options.Known = None,
     weights: options.Weights = None,
-    precision: Annotated[str | None, typer.Option(metavar="COLUMN", help="What divides each row's variance.")] = None,
+    precision: options.Precision = None,
     trials: options.Trials = None,
     exposure: options.Exposure = None,
-    offset: Annotated[str | None, typer.Option(metavar="COLUMN", help="What adds to the linear predictor.")] = None,
-    exp: Annotated[bool, typer.Option("--exp", help="Show odds or rate ratios in the summary.")] = False,
-    as_json: options.AsJson = False,
-    save: options.Save = None,
-    report: options.Report = None,
+    offset: options.Offset = None,
+    path: Annotated[bool, typer.Option("--path", help=_PATH)] = False,
+    scales: Annotated[str | None, typer.Option(metavar="A,B,...", help="A path's scales, in place of 100.")] = None,
+    exp: options.Exp = False,
+    robust: Annotated[
+        str | None, typer.Option(metavar="KIND", help="Add sandwich standard errors: HC0 to HC3.")
+    ] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="COLUMN", help="Add standard errors clustered by it.")] = None,
+    diagnose: Annotated[bool, typer.Option("--diagnose", help="Tell whether it overfits or underfits.")] = False,
     *,
+    outputs: dict[str, Any],
     reading: dict[str, Any],
 ) -> None:
-    """Fit a linear or generalized linear model to a file."""
-    from priorfit.data.columns import looks_numeric
+    """Fit a linear or generalized linear model to a file, or rank several."""
+    out, checks = Outputs(**outputs), {"robust": robust, "cluster": cluster, "diagnose": diagnose}
+    out.check([file, prior_from])
+    is_path, formulas = path or scales is not None, list(dict.fromkeys(formulas))
+    if len(formulas) > 1:
+        if not all("~" in formula for formula in formulas):
+            raise InputError(
+                f'A formula must be one argument. Put it in quotes: "{" ".join(context.params["formulas"])}".'
+            )
+        out.refuse("several formulas", {"path": is_path, **checks})
+    if is_path:
+        out.refuse("--path", {"exp": exp, **checks}, allowed=["save", "plot"])
+    kind = look_up("--robust", (robust or "HC1").upper(), {f"HC{k}": f"HC{k}" for k in range(4)})
+    settings: dict[str, Any] = {"family": family, "link": link, "known": options.parse_known(known)}
+    if prior or prior_from:
+        settings["prior"] = parse_priors(prior, prior_from, is_path)
+    if scales is not None:
+        settings["scales"] = _numbers(scales)
+
+    from priorfit import regression
     from priorfit.data.files import read
     from priorfit.model.reading import expected_columns
-    from priorfit.regression import glm
 
-    check_outputs({"--save": save, "--report": report}, [file])
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
-    settings: dict[str, Any] = {"link": link, "prior": options.parse_priors(prior), "known": options.parse_known(known)}
-    numbers = {role: float(text) for role, text in by_row.items() if text and looks_numeric(text)}
-    named = [text for role, text in by_row.items() if text and role not in numbers]
-    data = read(file, wanted=[*expected_columns(formula), *named], **reading)
-    settings |= by_row | {role: number for role, number in numbers.items() if str(by_row[role]) not in data}
+    wanted = [name for formula in formulas for name in expected_columns(formula)]
+    data = read(file, wanted=[*wanted, *options.column_names([*by_row.values(), cluster])], **reading)
+    if cluster:
+        data.require(cluster)
+    settings |= options.names_or_numbers(by_row, data.names)
+    estimate: Any = regression.path if is_path else regression.glm
+    answer = answers.of_path if is_path else partial(answers.of_regression, level=out.level, exp=exp)
     with wording.rows_as_lines(data):
-        fit = glm(formula, data, family, **settings)
-    if save:
-        fit.save(save)
-    if report:
-        fit.report(report)
-    if not as_json:
-        wording.print_summary(fit.summary(exp=exp))
-        return
-    table = fit.table()
-    columns = {"params": table["estimate"], "se": table["se"], "lower": table["lower"], "upper": table["upper"]}
-    scalars = {name: getattr(fit, name) for name in _SCALARS}
-    options.print_json({**columns, "aux": fit.aux, "prior": fit.prior, **scalars, "notes": fit.notes})
+        fits = {formula: estimate(_with_classes(formula, classes), data, **settings) for formula in formulas}
+        if len(fits) > 1:
+            out.deliver(None, answers.of_ranking(fits, "Models, best first", answer))
+            return
+        (fit,) = fits.values()
+        more: list[Any] = [partial(answers.robust_se, fit, kind, cluster)] * bool(robust or cluster)
+        out.deliver(fit, answer(fit), more + [partial(answers.diagnosis, fit)] * diagnose, context.obj)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return list(map(float, options.parse_list(text)))
+    except ValueError:
+        raise InputError(f"--scales cannot read {text!r}. Write it as 0.01,0.1,1.") from None
+
+
+def _with_classes(formula: str, classes: str | None) -> str:
+    if classes is None:
+        return formula
+    from priorfit.data.columns import looks_numeric
+
+    labels: list[Any] = options.parse_list(classes)
+    if all(map(looks_numeric, labels)):
+        labels = [int(value) if value.is_integer() else value for value in map(float, labels)]
+    elif {label.lower() for label in labels} == {"true", "false"}:
+        labels = [label.lower() == "true" for label in labels]
+    response, _, terms = formula.partition("~")
+    return f"C({response.strip()}, levels={labels!r}) ~{terms}"

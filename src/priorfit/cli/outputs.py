@@ -1,19 +1,118 @@
-"""The files that a command writes."""
+"""What `glm`, `fit` and `show` do with a result: print it, check it, and write its files."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import math
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePath
+from typing import Any
 
-from priorfit.data.writing import writable_path
-from priorfit.errors import InputError
+from priorfit.cli import answers, wording
+from priorfit.cli.answers import Answer
+from priorfit.cli.files import check_outputs
+from priorfit.cli.groups import option_group
+from priorfit.data.writing import replacing
+from priorfit.errors import InputError, listing
+from priorfit.priors import Prior
+
+_PICTURES = (".png", ".svg", ".pdf")
+LEVEL_HELP = "The intervals' level, if it is not 0.95."
+_SHOWING: dict[str, tuple[Any, str, str]] = {
+    "level": (float, "LEVEL", LEVEL_HELP),
+    "json": (bool, "", "Print JSON in place of the summary."),
+    "plot": (list[str], "[KIND=]FILE", "Draw a plot, as in coefficients=c.png, .svg or .pdf. May be repeated."),
+}
+_FROM_THE_ROWS: dict[str, tuple[Any, str, str]] = {
+    "loo": (bool, "", "Score each row by the fit to the others."),
+    "sensitivity": (bool, "", "Tell which conclusions are the data's, and which the prior's."),
+    "save": (str, "MODEL.json", "Save the model, without its rows."),
+    "report": (str, "PAGE.html", "Write a report, as one HTML page."),
+}
+with_showing_options = option_group("outputs", _SHOWING)
+with_output_options = option_group("outputs", _FROM_THE_ROWS | _SHOWING)
 
 
-def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
-    """Refuse, before any work, an option's file that cannot be written or that would take the place of another."""
-    taken = {Path(name).expanduser().resolve(): "an input" for name in inputs}
-    for option, name in outputs.items():
-        if name is None:
-            continue
-        target = writable_path(name).resolve()
-        if target in taken:
-            raise InputError(f"{option} {name} would overwrite {taken[target]}. Choose another name.")
-        taken[target] = f"the file of {option}"
+@dataclass(frozen=True)
+class Outputs:
+    level: float = 0.95
+    json: bool = False
+    plot: Sequence[str] = ()
+    loo: bool = False
+    sensitivity: bool = False
+    save: str | None = None
+    report: str | None = None
+
+    @property
+    def _plots(self) -> list[tuple[str | None, str]]:
+        parts = (text.partition("=") for text in self.plot)
+        return [(kind, name) if kind.isalpha() and name else (None, kind + sign + name) for kind, sign, name in parts]
+
+    def check(self, inputs: Iterable[str | None]) -> None:
+        check_level(self.level)
+        for _, name in self._plots:
+            if not name.lower().endswith(_PICTURES):
+                raise InputError(f"--plot needs a file that ends in {listing(_PICTURES, last='or')}, not {name!r}.")
+        plots = [("--plot", name) for _, name in self._plots]
+        check_outputs([("--save", self.save), ("--report", self.report), *plots], inputs)
+
+    def refuse(self, beside: str, others: Mapping[str, Any], allowed: Sequence[str] = ()) -> None:
+        """Refuse the options that need one fit, and these `others`, unless they are `allowed`."""
+        asked = {name: getattr(self, name) for name in ("plot", *_FROM_THE_ROWS)} | dict(others)
+        if given := [name for name, value in asked.items() if value and name not in allowed]:
+            raise InputError(f"--{given[0]} cannot go with {beside}.")
+
+    def deliver(
+        self, result: Any, answer: Answer, more: Sequence[Callable[[], Answer]] = (), arguments: Sequence[str] = ()
+    ) -> None:
+        """The summary and the model come first, so that a check that fails does not cost a long fit."""
+        fields = self._tell(answer)
+        if self.save:
+            result.save(self.save)
+        checks = [answers.loo] * self.loo + [answers.sensitivity] * self.sensitivity
+        for ask in [*more, *(partial(check, result) for check in checks)]:
+            fields |= self._tell(ask(), "\n")
+        if self.report:
+            result.report(self.report, command=shlex.join(["priorfit", *arguments]))
+        for kind, name in self._plots:
+            _draw(result, kind, name)
+        if self.json:
+            import json
+
+            print(json.dumps(_plain(fields), indent=2, allow_nan=False))
+
+    def _tell(self, answer: Answer, gap: str = "") -> dict[str, Any]:
+        if self.json:
+            return answer.fields()
+        print(gap + wording.for_the_shell(answer.summary()), flush=True)
+        return {}
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"--level must lie between 0 and 1, as 0.9 does, not {level:g}.")
+
+
+def _draw(result: Any, kind: str | None, name: str) -> None:
+    import numpy as np
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    figure = np.ravel(result.plot(kind))[0].figure
+    with replacing(name) as file:
+        figure.savefig(file, format=PurePath(name).suffix[1:].lower(), dpi=144)
+    pyplot.close(figure)
+
+
+def _plain(value: Any) -> Any:
+    """In strict JSON, a NaN or an infinity is null."""
+    if hasattr(value, "items"):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Prior):
+        return repr(value)
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)

@@ -1,11 +1,8 @@
 """The options that settle how a file is read. Every command that reads one takes them all."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from priorfit.cli.groups import option_group
 
 READING_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "separator": (str, "CHAR", "The character between cells, if it is not found by itself."),
@@ -20,26 +17,4 @@ READING_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "numeric": (list[str], "COLUMN", "A column to read as numbers, even with leading zeros. May be repeated."),
     "date_format": (str, "FORMAT", "How dates are written, such as %d/%m/%Y."),
 }
-
-
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command, which gets those that were given as one dict, `reading`, for `pf.read`."""
-
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        reading = {name: value for name in READING_OPTIONS if (value := arguments.pop(name)) is not None}
-        command(**arguments, reading=reading)
-
-    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "reading"]
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=words)],
-        )
-        for name, (kind, metavar, words) in READING_OPTIONS.items()
-    ]
-    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-    return wrapper
+with_reading_options = option_group("reading", READING_OPTIONS)

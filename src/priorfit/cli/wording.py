@@ -3,24 +3,32 @@
 import ast
 import re
 import shlex
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from priorfit.cli.reading import READING_OPTIONS
-from priorfit.display.summary import Summary
+from priorfit.display.summary import Summary, printable
 from priorfit.errors import InputError
 
 if TYPE_CHECKING:
     from priorfit.data.frames import Frame
 
-_NAMES = "|".join([*READING_OPTIONS, "prior|link|family|known|weights|precision|trials|exposure|offset|levels"])
+_NAMES = "|".join([*READING_OPTIONS, "prior|link|family|known|weights|precision|trials|exposure|offset|levels|cluster"])
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARGUMENT = re.compile(
     rf"(?<!\S)(?P<name>{_NAMES})="
     rf"(?:\{{(?P<key>{_TEXT}): (?P<entry>[^{{}}]*)\}}|(?P<text>{_TEXT})|(?P<number>\d+)|True|(?=[ ,.]|$))"
 )
+_PHRASES = {
+    r" curve has each of those fits\.": "",
+    r"curve has each of those fits, and table\(\)": "--json has",
+    r"\btable\(\)": "--json",
+    r" \(each one's values are in \.pointwise\)": "",
+    r"Make it an ordered categorical, or write C\(.*?\) on the formula's left,": "Give --classes A,B,...,",
+}
 
 
 def in_shell_words(message: str) -> str:
@@ -36,13 +44,21 @@ def in_shell_words(message: str) -> str:
             return f"{flag} {shlex.quote(value)}" if value else flag
         return match[0]
 
+    for pattern, words in _PHRASES.items():
+        message = re.sub(pattern, words, message)
     return _ARGUMENT.sub(option, message)
 
 
-def print_summary(summary: Summary) -> None:
+def for_the_shell(summary: Summary) -> Summary:
     page = summary.page
-    tables = [replace(table, caption=table.caption.replace("table()", "--json")) for table in page.tables]
-    print(Summary(replace(page, tables=tables, notes=[in_shell_words(note) for note in page.notes])))
+    tables = [replace(table, caption=in_shell_words(table.caption)) for table in page.tables]
+    facts = [(label, in_shell_words(text)) for label, text in page.facts]
+    return Summary(replace(page, facts=facts, tables=tables, notes=[in_shell_words(note) for note in page.notes]))
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"priorfit: note: {printable(in_shell_words(note))}", file=sys.stderr)
 
 
 @contextmanager

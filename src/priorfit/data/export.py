@@ -57,6 +57,8 @@ def write_delimited(tables: Iterator[Any], file: IO[bytes], dialect: Dialect) ->
 def _cells(column: Any, dialect: Dialect) -> Any:
     """Arrow's own writer would quote all text, and has no decimal comma."""
     text = _as_text(column).fill_null("")
+    if pa.types.is_temporal(column.type):
+        text = pc.replace_substring_regex(text, r"\.0+($|[Z+-])", r"\1")
     if dialect.decimal != "." and (pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)):
         text = pc.replace_substring(text, ".", dialect.decimal)
     content = _bytes_of(text)  # searched whole first, as most columns need nothing

@@ -31,7 +31,7 @@ def summarise(uncertainty: Uncertainty, origin: Origin, level: float) -> Summary
     return Summary(Page(title, facts, [table] if table.rows else [], notes_on(inference, origin)))
 
 
-def ranking_summary(ranking: Any) -> Summary:
+def ranking_summary(ranking: Any, title: str) -> Summary:
     """Lay out the frame that `pf.compare` returns."""
     numbers = ranking.drop(columns="verdict").dropna(axis=1, how="all")
     rows = [
@@ -39,7 +39,7 @@ def ranking_summary(ranking: Any) -> Summary:
     ]
     caption = "loo is the leave-one-out log likelihood, and se the standard error of its difference from the best."
     table = Table(["", *numbers, "verdict"], rows, caption, trailing_text=1)
-    return Summary(Page("Distributions, best first", [], [table], []))
+    return Summary(Page(title, [], [table], []))
 
 
 def quantile_summary(quantiles: Mapping[float, Mapping[str, Any]]) -> Summary:

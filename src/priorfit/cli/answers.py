@@ -1,0 +1,122 @@
+"""What a command can say of each kind of result: as a summary for people, and as the fields of its JSON."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from priorfit.display.summary import MOST_ROWS, Page, Summary, Table, number
+from priorfit.errors import InputError, NoEstimateError, listing
+
+_PATH_ROWS = 25
+
+
+class Answer(NamedTuple):
+    summary: Callable[[], Summary]
+    fields: Callable[[], dict[str, Any]]
+
+
+def _members(result: Any, names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names.split()}
+
+
+def of_regression(fit: Any, level: float, exp: bool) -> Answer:
+    def fields() -> dict[str, Any]:
+        columns = {"params" if name == "estimate" else name: values for name, values in fit.table(level=level).items()}
+        pooled = {name: columns.pop(name).dropna() for name in list(columns)[4:]}
+        others = _members(fit, "aux prior family link classes n loglik deviance null_deviance aic edf notes")
+        return columns | {"level": level, "pooled": pooled, "learned": fit.learned.to_dict("index")} | others
+
+    return Answer(lambda: fit.summary(exp, level), fields)
+
+
+def of_distribution(fit: Any, level: float) -> Answer:
+    """JSON holds each table by parameter and then, if there are groups, by group."""
+
+    def fields() -> dict[str, Any]:
+        tables, is_grouped = _members(fit, "params se mle"), hasattr(fit, "reasons")
+        for end, values in fit.interval(level).items():
+            tables[end] = values
+            if is_grouped:
+                columns = zip(fit.params, values.to_numpy().reshape(fit.params.shape).T, strict=True)
+                tables[end] = {name: dict(zip(fit.params.index, ends, strict=True)) for name, ends in columns}
+        if "shrinkage" in (table := fit.table(level)):
+            tables |= {"aux": fit.aux, "mean": table["mean"], "shrinkage": table["shrinkage"]}
+        others = "known prior posterior distribution n loglik aic log_evidence notes" + " reasons" * is_grouped
+        return tables | {"level": level} | _members(fit, others)
+
+    return Answer(lambda: fit.summary(level), fields)
+
+
+def of_path(path: Any) -> Answer:
+    def summary() -> Summary:
+        table, is_in, rows = path.table(), path.params != 0, []
+        shown = sorted({*range(0, len(path), -(-len(path) // _PATH_ROWS)), len(path) - 1})
+        for before, row in zip([0, *shown], shown, strict=False):
+            entering = list(is_in.columns[is_in.iloc[row] & ~is_in.iloc[before]])
+            numbers = number(table.index[row]), f"{table.edf.iloc[row]:,.2f}", number(table.deviance.iloc[row], 6)
+            rows.append([*numbers, f"{is_in.iloc[row].sum():,}", listing(entering, 4)])
+        caption = f"{len(shown)} of {len(path)} scales. --json has the coefficients at each."
+        body = Table(["scale", "edf", "deviance", "not zero", "entering"], rows, caption, 1)
+        return Summary(Page("Along the prior's scale", [], [body], path.notes))
+
+    def fields() -> dict[str, Any]:
+        tables = {"params": path.params.to_dict("list"), **path.table().to_dict("list")}
+        return {"scales": path.scales.tolist(), **tables, "notes": path.notes}
+
+    return Answer(summary, fields)
+
+
+def of_ranking(fits: Mapping[str, Any], title: str, answer: Callable[[Any], Answer]) -> Answer:
+    from priorfit.comparison import compare
+    from priorfit.display.distribution import ranking_summary
+
+    ranking = compare(fits)
+
+    def fields() -> dict[str, Any]:
+        rows = ranking.rename(columns={"se": "difference_se"}).iterrows()
+        return {name: dict(row) | answer(fits[name]).fields() for name, row in rows}
+
+    return Answer(lambda: ranking_summary(ranking, title), fields)
+
+
+def quantiles(fit: Any, shares: Sequence[float], level: float) -> Answer:
+    from priorfit.display.distribution import quantile_summary
+
+    found = {q: {"estimate": fit.quantile(q)} for q in shares}
+    for q, columns in found.items():
+        with suppress(InputError, NoEstimateError):  # a quantile of levels, or of very few data, has no interval
+            ends = fit.quantile_interval(q, level)
+            columns |= dict(ends if hasattr(columns["estimate"], "items") else ends.iloc[0])
+    return Answer(lambda: quantile_summary(found), lambda: {"quantiles": found})
+
+
+def robust_se(fit: Any, kind: str, cluster: str | None) -> Answer:
+    errors = fit.robust_se(kind, cluster)
+
+    def summary() -> Summary:
+        columns = list(zip(errors.index, fit.params, fit.se, errors, strict=True))
+        rows = [[name, *map(number, values)] for name, *values in columns[:MOST_ROWS]]
+        caption = "The intervals above do not use them." + " --json has every row." * (len(columns) > MOST_ROWS)
+        title = f"Robust standard errors ({kind}{f', clustered by {cluster}' if cluster else ''})"
+        return Summary(Page(title, [], [Table(["", "estimate", "se", "robust se"], rows, caption)], []))
+
+    return Answer(summary, lambda: {"robust_se": errors})
+
+
+def loo(fit: Any) -> Answer:
+    held = fit.loo()
+    return Answer(held._summary, lambda: {"loo": _members(held, "loglik se risk notes")})
+
+
+def diagnosis(fit: Any) -> Answer:
+    found = fit.diagnose()
+    names = "verdict reason train_risk loo_risk overdispersion influential notes"
+    return Answer(
+        found._summary,
+        lambda: {"diagnosis": _members(found, names) | {"alternatives": found.alternatives.to_dict("index")}},
+    )
+
+
+def sensitivity(fit: Any) -> Answer:
+    found = fit.sensitivity()
+    return Answer(found.summary, lambda: {"sensitivity": dict(found.table().items()) | {"notes": found.notes}})

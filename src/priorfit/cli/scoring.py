@@ -1,0 +1,83 @@
+"""The columns that `priorfit predict` adds."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from priorfit import progress
+from priorfit.data.frames import Frame, by_piece
+from priorfit.errors import counted
+
+_OF_A_MEAN = ("exposure", "offset")
+
+
+class Scorer:
+    def __init__(self, fit: Any, name: str, interval: str | None, level: float) -> None:
+        self._fit, self._name, self._interval, self._level = fit, name, interval, level
+        self._description, self._encoder = fit._model.description, fit._model.training.encoder
+        self._has_pool = any(batch.kind == "pool" for batch in fit._model.layout.batches.values())
+        self._missing = self._unseen = 0
+
+    def columns(self, given: Mapping[str, Any]) -> list[str]:
+        """Name the columns that the model reads, apart from those of the per-row options that are `given`."""
+        roles = [*_OF_A_MEAN, *("trials", "precision") * (self._interval == "observation")]
+        named = (self._description.options.get(role) for role in roles if not given.get(role))
+        return [*self._encoder.columns, *filter(None, named)]
+
+    def tables(self, data: Frame, given: Mapping[str, Any]) -> Iterator[Any]:
+        done = 0
+        for piece, columns in by_piece(data, lambda piece: self._score(piece, given)):
+            done += piece.length
+            progress.say(f"{done / data.length:.0%} of {counted(data.length, 'row')}")
+            yield pa.table(columns)
+
+    @property
+    def notes(self) -> list[str]:
+        """What there is to say once every row is scored."""
+        description = self._description
+        notes = {
+            f"{self._name} is the probability that {description.response} = {description.event}.": description.event,
+            f"Left {counted(self._missing, 'row')} with a missing value without a prediction.": self._missing,
+            f"Took a pooled level that the model has not met for a typical one, in {counted(self._unseen, 'row')}.": (
+                self._unseen
+            ),
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    def _score(self, piece: Frame, given: Mapping[str, Any]) -> dict[str, Any]:
+        fit, name = self._fit, self._name
+        means = fit.predict(piece, **{role: given.get(role) for role in _OF_A_MEAN})
+        is_missing = np.isnan(means.reshape(piece.length, -1)).any(axis=1)
+        self._count(piece, is_missing)
+        columns = {name: means}
+        if fit.classes:
+            columns = {name: self._labels(means.argmax(axis=1), is_missing)}
+            columns |= {f"{name}[{label}]": chances for label, chances in zip(fit.classes, means.T, strict=True)}
+        if self._interval:
+            ends = fit.predict_interval(piece, self._level, self._interval, **given)
+            columns |= dict(self._end(key, values, is_missing) for key, values in ends.items())
+        return {key: pa.array(values, from_pandas=True) for key, values in columns.items()}
+
+    def _end(self, key: Any, values: Any, is_missing: Any) -> tuple[str, Any]:
+        fit, name = self._fit, self._name
+        if not fit.classes:
+            return f"{name}_{key}", values.to_numpy()
+        if self._interval == "mean":
+            return f"{name}_{key[0]}[{key[1]}]", values.to_numpy()
+        if fit.family == "multinomial":
+            return f"{name}_among[{key}]", pa.array(values.to_numpy(), mask=is_missing)
+        codes = values.astype(object).map({label: code for code, label in enumerate(fit.classes)}).astype(float)
+        return f"{name}_{key}", self._labels(codes.fillna(0).to_numpy(int), codes.isna().to_numpy())
+
+    def _labels(self, codes: Any, is_missing: Any) -> Any:
+        classes = self._fit.classes
+        is_plain = len({*map(type, classes)}) == 1 and isinstance(classes[0], int | float)
+        return pa.array(classes if is_plain else [*map(str, classes)]).take(pa.array(codes, mask=is_missing))
+
+    def _count(self, piece: Frame, is_missing: Any) -> None:
+        self._missing += int(is_missing.sum())
+        if self._has_pool and not is_missing.all():
+            unseen = self._encoder.unseen(self._encoder.encode(piece).design)
+            self._unseen += len(np.unique(np.concatenate([[], *(found.rows for found in unseen)])))

@@ -1,0 +1,41 @@
+"""`priorfit show`."""
+
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from priorfit.cli import answers, options
+from priorfit.cli.outputs import Outputs, with_showing_options
+from priorfit.errors import InputError
+
+EXAMPLES = """\b
+Examples:
+  priorfit show model.json --exp
+  priorfit show model.json --level 0.9 --json
+  priorfit show lifetimes.json --quantile 0.1
+"""
+
+
+@with_showing_options
+def run(
+    model: options.Model,
+    exp: options.Exp = False,
+    quantile: Annotated[list[float] | None, typer.Option(metavar="Q", help="Add a distribution's quantile.")] = None,
+    *,
+    outputs: dict[str, Any],
+) -> None:
+    """Print a saved model."""
+    out = Outputs(**outputs)
+    out.check([model])
+
+    from priorfit.saving import load
+
+    fit = load(model)
+    if hasattr(fit, "distribution"):
+        more = [partial(answers.quantiles, fit, quantile, out.level)] if quantile else []
+        out.deliver(fit, answers.of_distribution(fit, out.level), more)
+    elif quantile:
+        raise InputError(f"--quantile is for a distribution, which {model} does not hold.")
+    else:
+        out.deliver(fit, answers.of_path(fit) if hasattr(fit, "scales") else answers.of_regression(fit, out.level, exp))
