@@ -96,7 +96,10 @@ class Sweep:
                 return
             # A prior that is out of the way adds less and less. One that is still far too tight adds more and more.
             held_back, before = float(near.mode.penalty.value(near.mode.coef)), held_back
-            if ratio < 1 and (edf > most - 0.01 or (is_still and held_back < before / 2)):
+            if prior == ADDED:  # the fit's own prior stays, and so does the edf that it leaves
+                held_back -= float(self._base.mode.penalty.value(near.mode.coef))
+            is_spent = is_still and held_back < before / 2
+            if (ratio < 1 and (edf > most - 0.01 or is_spent)) or (prior == ADDED and is_spent):
                 return
             strength *= ratio**2 if hurry and is_still else ratio
 
