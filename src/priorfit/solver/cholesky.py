@@ -52,11 +52,17 @@ class Cholesky(Factor):
         if not right.size:
             return right
         if self._reduced is None:
-            return lapack.dpotrs(self._factor, right, 1)[0]  # type: ignore[no-any-return]
+            return self._solve_square(right)
         head, tail = right[: len(self._factor)], right[len(self._factor) :]
         if len(head):
-            head = lapack.dpotrs(self._factor, head - self._reduced.T @ tail, 1)[0]
+            head = self._solve_square(head - self._reduced.T @ tail)
         return np.concatenate([head, (tail.T / self._levels).T - self._reduced @ head])
+
+    def _solve_square(self, right: Floats) -> Floats:
+        if right.ndim > 1 or len(right) < 50:
+            return lapack.dpotrs(self._factor, right, 1)[0]  # type: ignore[no-any-return]
+        half = blas.dtrsv(self._factor, right, lower=1)  # several times quicker than LAPACK on one vector
+        return blas.dtrsv(self._factor, half, lower=1, trans=1)  # type: ignore[no-any-return]
 
     def draw(self, noise: Floats) -> Floats:
         """Give each column of white noise the inverse as its covariance."""

@@ -42,11 +42,11 @@ class Dual(Factor):
         self._root, self._apart = np.sqrt(np.maximum(weights, 0)), set_apart(operator)
         self._variance = 1 / operator.added
         self._variance[self._apart] = 0
-        inner = _kernel(self._rows, self._variance) * self._root
+        inner = row_products(self._rows, self._variance) * self._root
         inner *= self._root[:, None]
         inner.flat[:: len(inner) + 1] += 1
         self._inner = Cholesky(Gram(inner))
-        columns = self._apart_columns = as_dense(_columns(self._rows, self._apart)) * self._root[:, None]
+        columns = self._apart_columns = as_dense(columns_of(self._rows, self._apart)) * self._root[:, None]
         self._reduced, prior = self._inner.solve(columns), operator.leading_root()[:, self._apart]
         self._outer = Cholesky(Gram(columns.T @ self._reduced + prior.T @ prior + np.diag(self._added[self._apart])))
         self.is_exact = self._inner.is_exact and self._outer.is_exact and weights.min() >= 0
@@ -76,7 +76,7 @@ class Dual(Factor):
             return np.concatenate(self._rows.each(lambda chunk: chunk.x.times(combinations.T))).T
         combinations, product = combinations.tocsc(), np.zeros((combinations.shape[0], len(self._root)))
         for used in _batches(self._rows, np.flatnonzero(np.diff(combinations.indptr))):
-            product += as_dense(combinations[:, used] @ _columns(self._rows, used).T)
+            product += as_dense(combinations[:, used] @ columns_of(self._rows, used).T)
         return product
 
     @cached_property
@@ -98,8 +98,10 @@ class Dual(Factor):
         return float(prior + self._inner.log_determinant() + self._outer.log_determinant())
 
 
-def _columns(rows: Rows, columns: Integers) -> Any:
+def columns_of(rows: Rows, columns: Integers) -> Any:
     parts = rows.select(columns).each(lambda chunk: chunk.x.matrix())
+    if len(parts) == 1:
+        return parts[0]
     return np.vstack(parts) if isinstance(parts[0], np.ndarray) else sparse.vstack(parts, format="csr")
 
 
@@ -108,7 +110,7 @@ def _batches(rows: Rows, columns: Integers) -> list[Integers]:
     return [columns[part] for part in slices(len(columns), max(size, 1))] if len(columns) else []
 
 
-def _kernel(rows: Rows, variance: Floats) -> Floats:
+def row_products(rows: Rows, variance: Floats) -> Floats:
     """Return `X diag(variance) X'`, from the last one if only the prior's overall scale has changed since."""
     size = variance.max()
     shape, kernel = rows.memo.get("kernel", (None, None))
@@ -116,7 +118,7 @@ def _kernel(rows: Rows, variance: Floats) -> Floats:
         shape = variance / size
 
         def of_run(batches: Sequence[Integers]) -> Any:
-            parts = (_columns(rows, used) * np.sqrt(shape[used]) for used in batches)
+            parts = (columns_of(rows, used) * np.sqrt(shape[used]) for used in batches)
             return sum(as_dense(part @ part.T) for part in parts)
 
         kernel = sum(map_runs(of_run, _batches(rows, np.flatnonzero(variance))))

@@ -112,7 +112,7 @@ class Evidence:
             share = prior_share[scale.columns]
             pulls[scale.columns, k], squares[k] = pull[scale.columns], misses[scale.columns].sum()
             edf[k] = max((1 - share).sum(), 0)
-            push[k], drag[k], bend[k] = _hyperprior_terms(scale, math.exp(point[k]))
+            push[k], drag[k], bend[k] = hyperprior_terms(scale, math.exp(point[k]))
             bend[k] += 2 * abs(share @ (1 - share)) * push[k] / (squares[k] + push[k] + _NOTHING)
         if self.has_dispersion:
             used = len(coef) - prior_share.sum() if penalty.is_normal and penalty.joint is None else mode.edf
@@ -150,8 +150,10 @@ class Evidence:
         if isinstance(factor, Dual) and mode.penalty.joint is None and mode.penalty.is_normal:
             # Here each variance is costly and their sum is not, so the widest scale's columns split what is left of it.
             widest = max((scale.columns for scale in self.scales), key=len)
-            others = np.setdiff1d(np.flatnonzero(tightness), widest)
-            shares[others] = factor.variances(sparse.diags_array(tightness, format="csr")[others])
+            is_other = tightness > 0
+            is_other[widest] = False
+            if is_other.any():
+                shares[is_other] = factor.variances(sparse.diags_array(tightness, format="csr")[is_other])
             shares[widest] = (factor.prior_share(mode.penalty.diagonal()) - shares.sum()) / len(widest)  # type: ignore[arg-type]
             return shares
         shares += factor.inverse_diagonal() * tightness * tightness
@@ -226,7 +228,7 @@ def _whitened(mode: Mode, gradients: Floats) -> Floats:
     return np.vstack([whitening.T @ gradients[: len(whitening)], gradients[len(whitening) :]])
 
 
-def _hyperprior_terms(scale: LearnedScale, value: float) -> tuple[float, float, float]:
+def hyperprior_terms(scale: LearnedScale, value: float) -> tuple[float, float, float]:
     """Return the log hyperprior's upward and downward slope in the log scale, and its curvature."""
     if isinstance(scale.hyperprior, Flat):
         return 0.0, 0.0, 0.0

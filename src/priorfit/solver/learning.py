@@ -21,6 +21,7 @@ from priorfit.solver.dispersion import FLOOR, Dispersed, null_dispersion
 from priorfit.solver.evidence import Evidence, Position
 from priorfit.solver.mode import remaining_gain
 from priorfit.solver.problem import Problem
+from priorfit.solver.spectrum import spectral_start
 
 _WIDENINGS = (1e3, 1e6, 1e9)
 _LEAST_INFORMATION = 2.0  # below which the data leave a scale uncertain by more than a factor of two
@@ -84,7 +85,7 @@ def _climb(evidence: Evidence, start: Floats, floor: float) -> Position:
         if evidence.likelihood.family.is_binary and isinstance(scale.hyperprior, Flat):  # separated rows have no top
             upper[k] = max(min(upper[k], math.log(scale.scale) + 14), lower[k])
     tolerance = 1e-12 if evidence.is_cheap else 1e-4
-    top = ascend(evidence.at, start, lower, upper, tolerance)
+    top = ascend(evidence.at, spectral_start(evidence, start, lower, upper), lower, upper, tolerance)
     if len(start) == len(evidence.scales) or not top.spent[-1] or top.point[-1] <= floor or top.gradient[-1] > 0:
         return top
     mode, dispersion = evidence.fit(point := np.append(top.point[:-1], floor))

@@ -11,6 +11,7 @@ from priorfit.objective.penalty import Penalty
 from priorfit.solver.steps import Step, choose_step
 
 TOLERANCE = 1e-14
+_COSTLY = 16  # passes
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class Newton:
     decrement: float
     wants_curvature: bool = False  # at the next point, whatever the progress
     goal: float = 0.0
+    stale_steps: int = 0  # since the curvature was computed
 
     @classmethod
     def start(
@@ -103,6 +105,8 @@ class Newton:
         if self.wants_curvature:
             self.wants_curvature = False
             return True
+        if cost > _COSTLY and self.stale_steps < cost / 4:  # a few slow steps say little of the later ones
+            return False
         if math.isnan(rate):  # no step has been taken with this one yet: is the next a long one?
             return self.decrement > 0.05 * self.local.value
         return not 0 < rate < 1 or math.log(goal / self.decrement) / math.log(rate) > cost + 3
@@ -139,6 +143,7 @@ class Newton:
 
     def _settle(self, coef: Floats, local: Local) -> None:
         self.coef, self.local, self.is_fresh = coef, local, local.gram is not None
+        self.stale_steps = 0 if self.is_fresh else self.stale_steps + 1
         if local.gram is not None and (local.gram is not self.gram or self.penalty.tails is not None):
             self.gram, self.inner = _factorise(self.loss, self.penalty, coef, local.gram, self.inner)
             if self.rough and self.inner.conditioning() < 1e-5:  # single precision would hide how much worse it is
