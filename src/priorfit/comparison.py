@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.checking.totals import error_of_total
 from priorfit.errors import InputError, NoEstimateError
 from priorfit.results.held_out import HeldOut
@@ -14,6 +15,7 @@ from priorfit.results.held_out import HeldOut
 _CLEARLY = 2.0  # standard errors
 
 
+@progress.shown("comparing")
 def compare(fits: Mapping[str, Any]) -> Any:
     """Return a frame with a row for each regression or distribution, best first.
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.errors import unknown_name
 from priorfit.likelihood.registry import choose_likelihood
 from priorfit.model.model import fitted
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _BY_ROW = ("weights", "precision", "trials", "exposure", "offset")
 
 
+@progress.shown("fitting")
 def glm(
     formula: Any = None,
     data: Any = None,
@@ -86,6 +88,7 @@ def glm(
         return RegressionFit(fitted(training), prior)
 
 
+@progress.shown("fitting the path")
 def path(
     formula: Any = None,
     data: Any = None,

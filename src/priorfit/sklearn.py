@@ -33,6 +33,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = self.terms is None
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Estimators are shipped as pickles, so theirs holds what a saved model does, and no training rows."""
+        from priorfit.saving import without_rows
+
+        state = dict(super().__getstate__())
+        return state | {"result_": without_rows(state["result_"])} if "result_" in state else state
+
     def predict_interval(self, X: Any, level: float = 0.95, of: str = "mean") -> Any:
         """Return a frame with `lower` and `upper` for each row, as `RegressionFit.predict_interval` does."""
         columns = self._columns(X, is_new=True)

@@ -76,6 +76,7 @@ DISTRIBUTIONS = {
     "lognormal": lambda: pf.fit("lognormal", DATA["cost"], prior={"mu": pf.Normal(0, 1)}),
     "coin": lambda: pf.fit("bernoulli", DATA["event"], prior=pf.Beta(2, 2)),
     "trials": lambda: pf.fit("binomial", DATA["sales"], trials=20),
+    "unequal trials": lambda: pf.fit("binomial", DATA["sales"], trials=DATA["visits"]),
     "categorical": lambda: pf.fit("categorical", DATA["g"], prior=pf.Dirichlet(1)),
     "weibull": lambda: pf.fit("weibull", DATA["cost"], censored=DATA["event"], prior={"shape": pf.LogNormal(0, 1)}),
     "scipy": lambda: pf.fit(stats.rayleigh, DATA["cost"]),

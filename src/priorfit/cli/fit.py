@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from priorfit import progress
 from priorfit.cli import answers, options, wording
 from priorfit.cli.outputs import Outputs, with_output_options
 from priorfit.cli.priors import parse_priors
@@ -88,7 +89,8 @@ def run(
     wanted = options.column_names([*by_row.values(), *ranges.values(), *limits])
     if "categorical" in names:  # so that --levels and --known name the levels as the file spells them
         reading["text"] = [*reading.get("text", ()), column]
-    data = read(file, wanted=[column, *wanted], **reading)
+    with progress.step("reading"):
+        data = read(file, wanted=[column, *wanted], **reading)
 
     def values(text: str | None) -> Any:
         return text and (float(text) if text not in data and looks_numeric(text) else data[text])

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from priorfit import progress
 from priorfit.cli import answers, options, wording
 from priorfit.cli.outputs import Outputs, with_output_options
 from priorfit.cli.priors import parse_priors
@@ -86,7 +87,8 @@ def run(
 
     by_row = {"weights": weights, "precision": precision, "trials": trials, "exposure": exposure, "offset": offset}
     wanted = [name for formula in formulas for name in expected_columns(formula)]
-    data = read(file, wanted=[*wanted, *options.column_names([*by_row.values(), cluster])], **reading)
+    with progress.step("reading"):
+        data = read(file, wanted=[*wanted, *options.column_names([*by_row.values(), cluster])], **reading)
     if cluster:
         data.require(cluster)
     settings |= options.names_or_numbers(by_row, data.names)

@@ -36,13 +36,12 @@ class Scorer:
     @property
     def notes(self) -> list[str]:
         """What there is to say once every row is scored."""
-        description = self._description
+        response, event = self._description.response, self._description.event
+        missing, unseen = counted(self._missing, "row"), counted(self._unseen, "row")
         notes = {
-            f"{self._name} is the probability that {description.response} = {description.event}.": description.event,
-            f"Left {counted(self._missing, 'row')} with a missing value without a prediction.": self._missing,
-            f"Took a pooled level that the model has not met for a typical one, in {counted(self._unseen, 'row')}.": (
-                self._unseen
-            ),
+            f"{self._name} is the probability that {response} = {event}.": event,
+            f"There is no prediction for {missing} with a missing value.": self._missing,
+            f"For {unseen} with a new level in pool(), the prediction is that of a typical level.": self._unseen,
         }
         return [note for note, applies in notes.items() if applies]
 

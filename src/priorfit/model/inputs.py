@@ -74,7 +74,8 @@ def read_response(column: Column, name: str, family: Family, rows: Integers | No
             ".0"
         ) if family.is_binary else None
     used = column.without_unused_levels()
-    if not family.is_binary or all(isinstance(level, int | float) for level in used.levels):
+    is_declared = column.ordered and len(column.levels) == 2
+    if not family.is_binary or (not is_declared and all(isinstance(level, int | float) for level in used.levels)):
         hint = 'For a response with two values, use the "bernoulli" family.' if len(used.levels) == 2 else ""
         return read_response(as_numbers(column, name, rows=rows, hint=hint), name, family, rows)
     used = column if len(column.levels) == 2 else used

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.errors import NoEstimateError
 from priorfit.inference.evidence import improper_columns, log_evidence
 from priorfit.results.estimates import Estimates, quiet
@@ -43,6 +44,7 @@ class Checks(Estimates):
 
     @cached_property
     @quiet
+    @progress.shown("leaving rows out")
     def _loo(self) -> LeaveOneOut:
         from priorfit.checking import scoring
         from priorfit.checking.loo import leave_one_out
@@ -61,6 +63,7 @@ class Checks(Estimates):
 
     @cached_property
     @quiet
+    @progress.shown("diagnosing")
     def _diagnosis(self) -> Diagnosis:
         from priorfit.checking import flags, scoring, verdict
         from priorfit.results.diagnosis import Diagnosis

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from priorfit import progress
 from priorfit.arrays import Array, Floats
 from priorfit.display.distribution import summarise
 from priorfit.display.summary import Summary
@@ -152,6 +153,7 @@ class SharedFit(Savable, DistributionPictures, ABC):
         """A frozen SciPy distribution: before any truncation, and at an exposure of 1."""
         return frozen(self._estimate, self._origin.groups is not None)
 
+    @progress.shown("finding intervals")
     def interval(self, level: float = 0.95, method: str = "auto") -> Any:
         """Return `lower` and `upper`: the posterior's central interval or, with no prior, the profile likelihood's.
 
@@ -162,11 +164,13 @@ class SharedFit(Savable, DistributionPictures, ABC):
         lower, upper = uncertainty.wald(tail) if method == "wald" else uncertainty.intervals(tail).ends
         return self._frame(lower=lower, upper=upper)
 
+    @progress.shown("finding intervals")
     def table(self, level: float = 0.95) -> Any:
         """Return `estimate`, `se`, `lower` and `upper`."""
         lower, upper = self._uncertainty.intervals(tail_of(level)).ends
         return self._frame(estimate=self._inference.theta, se=self._inference.se, lower=lower, upper=upper)
 
+    @progress.shown("finding intervals")
     def summary(self, level: float = 0.95) -> Summary:
         return summarise(self._uncertainty, self._origin, level)
 
@@ -193,6 +197,7 @@ class SharedFit(Savable, DistributionPictures, ABC):
         lower, upper = derived.prediction_ends(self._uncertainty, of, sizes, tail_of(level))
         return self._frame(self._labels_with("of", [of]), lower=lower, upper=upper)
 
+    @progress.shown("trying other priors")
     def sensitivity(self) -> Sensitivity:
         """Refit under tighter and wider priors, and say which conclusions are the data's and which the prior's."""
         model, uncertainty = self._estimate.model, self._uncertainty

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.display.regression import RATIOS
 from priorfit.display.summary import Page, number
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
@@ -27,6 +28,7 @@ _MOST_GROUPS_REFITTED = 1000
 
 
 @np.errstate(all="ignore")
+@progress.shown("writing the report")
 def report(fit: Any, path: str | os.PathLike[str], title: str | None, command: str | None) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of the file to write, not {type(path).__name__}.")

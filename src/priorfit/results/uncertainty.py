@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.errors import InputError, unknown_name
 from priorfit.inference.prediction import NewRows, read_new_rows
 from priorfit.posterior.levels import check_method, sample_generator, tail_of
@@ -45,6 +46,7 @@ class Uncertainty(Estimates):
         return pd.DataFrame((self._model.mode.basis.matrix @ draws.T).T, columns=self._model.layout.names, copy=False)
 
     @quiet
+    @progress.shown("predicting intervals")
     def predict_interval(
         self,
         new: Any,
@@ -102,6 +104,7 @@ class Uncertainty(Estimates):
         return ends.astype(float) if all(type(label) in (int, float) for label in classes) else ends
 
     @quiet
+    @progress.shown("trying other priors")
     def sensitivity(self) -> Sensitivity:
         """Refit under tighter and wider priors, and say which conclusions are the data's and which the prior's."""
         from priorfit.inference.uncertainty.posterior import posterior_of
@@ -131,12 +134,14 @@ class Uncertainty(Estimates):
 
     @cached_property
     @quiet
+    @progress.shown("finding the posterior")
     def _posterior(self) -> Posterior:
         from priorfit.inference.uncertainty.posterior import posterior_of
 
         return posterior_of(self._model)
 
     @quiet
+    @progress.shown("finding intervals")
     def _intervals(self, level: float, method: str) -> Interval:
         from priorfit.inference.intervals import default_intervals, wald_intervals
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.errors import InputError
 from priorfit.saving import document
 from priorfit.saving.tagged import as_plain, from_plain
@@ -19,6 +20,7 @@ from priorfit.version import __version__
 _MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
+@progress.shown("saving")
 def save(fit: Any, path: str | os.PathLike[str]) -> None:
     record = record_of(fit)
     plain = as_plain(record)

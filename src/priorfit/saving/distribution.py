@@ -46,6 +46,7 @@ _DRAWS_IN_ALL, _FEWEST_DRAWS = 2**18, 64
 def distribution_record(fit: SharedFit) -> Record:
     estimate, inference, uncertainty = fit._estimate, fit._inference, fit._uncertainty
     model, statistics = estimate.model, _statistics(estimate)
+    sizes = estimate.trials_range
     levels = values.LEVELS if estimate.groups <= _FEW_GROUPS else (0.95,)
     return {
         "kind": "distribution",
@@ -67,7 +68,7 @@ def distribution_record(fit: SharedFit) -> Record:
         "loglik": estimate.loglik,
         "edf": inference.edf,
         "log_evidence": attempted(lambda: uncertainty.log_evidence),
-        "trials": estimate.trials_range,
+        "row_size": None if sizes is None else np.where(sizes[0] < sizes[1], np.nan, sizes[1]),
         "statistics": statistics,
         "intervals": [_interval(fit, level) for level in levels],
         "draws": None if statistics else attempted(lambda: _draws(uncertainty)),
@@ -130,11 +131,13 @@ def _read_estimate(record: Record, groups: tuple[Any, ...] | None) -> Estimate:
     for name, value in model.known.items():
         mode.theta[model.names.index(name)] = value
     # Only whether the rows had sizes is asked of them, by a profile.
-    rows = rowless(n=floats(record["n"], count), groups=count, size=record["trials"])
+    rows = rowless(n=floats(record["n"], count), groups=count, size=record["row_size"])
     estimate = Estimate(model, rows, rowless(statistics=None), mode)
     state = vars(estimate)
     state["loglik"] = floats(record["loglik"], count)
-    state["trials_range"] = None if record["trials"] is None else floats(record["trials"], 2, count)
+    if record["row_size"] is not None:  # NaN where the rows differ, which any unequal ends can stand for
+        size = floats(record["row_size"], count)
+        state["trials_range"] = np.where(np.isnan(size), [[0], [1]], size)
     if is_available(record["mle"]):
         state["mle"] = floats(record["mle"], *shape)
     if (saved := record["statistics"]) is not None:

@@ -1,8 +1,10 @@
 """`priorfit fit`."""
 
 import json
+import math
 
 import pytest
+from scipy import stats
 
 import priorfit as pf
 from priorfit.cli import main
@@ -64,3 +66,11 @@ def test_several_distributions_are_ranked(run):
 def test_errors_are_one_line(run):
     assert "'hours'" in run("hour", status=1)
     assert "running must be greater than 0, but line 2 of" in run("running", "-d", "gamma", status=1)
+
+
+def test_a_saved_fit_is_the_next_prior(run, tmp_path):
+    run("running", "-d", "bernoulli", "--prior", "beta(1, 1)", "--save", model := str(tmp_path / "model.json"))
+    result = run("running", "-d", "bernoulli", "--prior-from", model, "--level", "0.5", "--loo", "--json")
+    assert result["posterior"] == "Beta(5, 9)"
+    assert result["upper"]["p"] == pytest.approx(stats.beta(5, 9).ppf(0.75))
+    assert result["loo"]["loglik"] == pytest.approx(2 * math.log(3 / 11) + 4 * math.log(7 / 11))
