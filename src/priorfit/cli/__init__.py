@@ -1,5 +1,7 @@
 """The command line."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -48,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:
         arguments = sys.argv[1:]
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+        _own_the_process()
     try:
         return app(arguments, prog_name="priorfit", standalone_mode=False, obj=arguments) or 0
     except (InputError, NoEstimateError, ConvergenceError, OSError) as error:
@@ -57,6 +59,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error.format_message(), 2)
     except typer.Abort:
         return 130
+
+
+def _own_the_process() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files are removed
+    # A short command would spend much of its time collecting garbage among the libraries' objects, also at its exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> int:

@@ -69,7 +69,7 @@ class Outputs:
         fields = self._tell(answer)
         if self.save:
             result.save(self.save)
-        checks = [answers.loo] * self.loo + [answers.sensitivity] * self.sensitivity
+        checks: list[Any] = [answers.loo] * self.loo + [answers.sensitivity] * self.sensitivity
         for ask in [*more, *(partial(check, result) for check in checks)]:
             fields |= self._tell(ask(), "\n")
         if self.report:
