@@ -52,12 +52,20 @@ class Factor:
 Column: TypeAlias = Array | Factor
 
 # Carried on the dtype, so that the mark survives slicing.
-_DAYS = np.dtype(float, metadata={"unit": "days"})
+_DATES, _DURATIONS, _INTEGERS, _BOOLEANS = (
+    np.dtype(float, metadata={"was": kind}) for kind in ("dates", "durations", "integers", "booleans")
+)
+
+
+def former_kind(column: Column) -> str:
+    """Return what a column of floats held before it was read: dates, durations, integers, booleans or ""."""
+    marks = None if isinstance(column, Factor) else column.dtype.metadata
+    return marks["was"] if marks else ""
 
 
 def is_days(column: Column) -> bool:
     """Tell whether the column held dates or durations, which are read as days (since 1970, for dates)."""
-    return not isinstance(column, Factor) and column.dtype.metadata is not None
+    return former_kind(column) in ("dates", "durations")
 
 
 def as_column(values: Any, name: str) -> Column:
@@ -83,7 +91,7 @@ def as_column(values: Any, name: str) -> Column:
         return np.asarray(values)
     if values.dtype.kind in "Mm":
         elapsed = values - np.datetime64(0, "D") if values.dtype.kind == "M" else values
-        return np.asarray(elapsed / np.timedelta64(1, "D")).view(_DAYS)
+        return np.asarray(elapsed / np.timedelta64(1, "D")).view(_DATES if values.dtype.kind == "M" else _DURATIONS)
     return _from_pandas(values, name)
 
 
@@ -104,7 +112,37 @@ def as_numbers(values: Any, name: str, *, rows: Integers | None = None, hint: st
 def as_factor(values: Any, name: str) -> Factor:
     """Read any column as a factor. Levels that were not declared are sorted."""
     column = as_column(values, name)
-    return column if isinstance(column, Factor) else _factorize(column, name)
+    if isinstance(column, Factor):
+        return column
+    factor, kind = _factorize(column, name), former_kind(column)
+    levels = np.array(factor.levels, dtype=column.dtype)
+    if kind == "dates":
+        levels = _iso_dates(levels)
+    elif kind == "integers" and np.abs(levels).max(initial=0) >= 2**53:
+        raise InputError(f"{name} has missing values and integers too long to tell apart as floats. Make it text.")
+    elif kind in ("integers", "booleans"):
+        levels = levels.astype(int if kind == "integers" else bool)
+    elif levels.dtype == np.float32:  # 0.1 is one level in either precision
+        levels = levels.astype(str).astype(float)
+    return Factor(factor.codes, tuple(levels.tolist()))
+
+
+def as_dates(column: Column, name: str) -> Floats:
+    """Read a column that must hold dates: as such, as ISO text, or as days since 1970."""
+    if not isinstance(column, Factor):
+        return column.astype(float, copy=False).view(_DATES)
+    import pandas as pd
+
+    texts = [level if isinstance(level, str) and level[4:5] == "-" else None for level in column.levels]
+    moments = pd.to_datetime([*texts, None], format="ISO8601", utc=True, errors="coerce").tz_localize(None)
+    days = np.asarray(as_column(moments.to_numpy(), name))[column.codes]
+    require(~np.isnan(days) | (column.codes < 0), name, column, "be a date, such as 2024-01-31")
+    return np.asarray(days)
+
+
+def _iso_dates(days: Floats) -> Array:
+    moments = np.rint(days * 86_400_000).astype("datetime64[ms]")
+    return np.datetime_as_string(moments, unit="auto")
 
 
 def looks_numeric(level: Any) -> bool:
@@ -158,7 +196,12 @@ def _from_pandas(values: Any, name: str) -> Column:
 
     series = pd.Series(values, copy=False)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Factor(series.array.codes, tuple(series.dtype.categories.tolist()), bool(series.dtype.ordered))
+        levels = series.dtype.categories
+        if levels.inferred_type in ("datetime", "datetime64", "date"):
+            levels = _iso_dates(np.asarray(as_column(levels, name)))
+        elif levels.dtype == np.float32:
+            levels = levels.to_numpy().astype(str).astype(float)
+        return Factor(series.array.codes, tuple(levels.tolist()), bool(series.dtype.ordered))
     if hasattr(series.dtype, "pyarrow_dtype"):
         return _from_arrow_like(sys.modules["pyarrow"].array(series), name)
     kind = pd.api.types.infer_dtype(series, skipna=True)
@@ -169,7 +212,8 @@ def _from_pandas(values: Any, name: str) -> Column:
     if kind in ("boolean", "integer") and not series.hasnans:
         return as_column(np.asarray(series.to_numpy()) if series.dtype != object else _narrowest(series), name)
     if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
-        return np.asarray(series.to_numpy(dtype=float, na_value=np.nan))
+        floats = np.asarray(series.to_numpy(dtype=float, na_value=np.nan))
+        return floats.view({"boolean": _BOOLEANS, "integer": _INTEGERS}.get(kind, floats.dtype))
     if kind == "complex":
         raise InputError(f"{name} must hold real numbers, not complex ones.")
     return _factorize(series, name)
@@ -209,7 +253,10 @@ def _from_arrow_like(values: Any, name: str) -> Column:
         return factor if factor.ordered else factor.recoded(sorted(factor.levels))
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
-        levels = series.cat.get_categories() if series.dtype == nw.Enum else text.unique().drop_nulls().sort()
-        codes = text.replace_strict(levels.to_list(), list(range(len(levels))), return_dtype=nw.Int32)
-        return Factor(codes.fill_null(-1).to_numpy(), tuple(levels.to_list()), series.dtype == nw.Enum)
+        levels = list(getattr(series.dtype, "categories", None) or text.unique().drop_nulls().sort().to_list())
+        codes = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
+        return Factor(codes.fill_null(-1).to_numpy(), tuple(levels), series.dtype == nw.Enum)
+    if series.dtype.is_integer() and (series.null_count() or series.dtype == nw.Int128):
+        floats = series.cast(nw.Float64) if series.dtype == nw.Int128 else series
+        return np.asarray(floats.to_numpy(), dtype=float).view(_INTEGERS)
     return as_column(series.to_numpy(), name)

@@ -23,6 +23,7 @@ class Frame:
     """Named columns of one length."""
 
     is_large = False
+    row_labels: Any = None  # pandas's, if the columns came with any
 
     def __init__(self, labels: Sequence[Any], fetch: Callable[[Any], Any], length: int) -> None:
         self._labels = {str(label): label for label in labels}
@@ -65,9 +66,9 @@ class Frame:
         A value that spells one of `levels` otherwise (7 for 007 or, in a file, in another case) becomes that level.
         """
         factor = as_factor(self[name], name)
-        if not (levels and factor.levels) or isinstance(levels[0], str) == isinstance(factor.levels[0], str):
+        if not (levels and factor.levels) or type(levels[0]) is type(factor.levels[0]):
             return factor
-        # One side holds codes as numbers, and the other as text.
+        # One side holds its levels as numbers, booleans or intervals, and the other as text.
         spellings = defaultdict(list)
         for level in levels:
             spellings[_number_or_self(level)].append(level)
@@ -94,6 +95,8 @@ class Frame:
         """Refuse a name that is not that of exactly one column."""
         if name not in self._labels:
             raise unknown_name("column", name, self.names)
+        if not name:
+            raise InputError("The data has a column with no name. Name it, or leave it out.")
         if name in self._repeated:
             raise InputError(f"The data has more than one column named {name!r}.")
 
@@ -134,7 +137,7 @@ def is_dask(data: Any) -> bool:
 
 
 def _number_or_self(level: Any) -> Any:
-    return Decimal(str(level)) if looks_numeric(str(level)) else level
+    return Decimal(str(level)) if looks_numeric(str(level)) else str(level)
 
 
 def is_frame(data: Any) -> bool:
@@ -166,7 +169,11 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return Frame(data.dtype.names, data.__getitem__, len(data))
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return Frame(data.columns.tolist(), data.__getitem__, len(data))
+        frame = Frame(data.columns.tolist(), data.__getitem__, len(data))
+        frame.row_labels = data.index
+        return frame
+    if hasattr(data, "iloc"):  # one row of a pandas frame
+        return _from_mapping(data.to_dict())
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         return _from_mapping({name: [row.get(name) for row in data] for name in names})
@@ -175,13 +182,21 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
 
 def refuse_misaligned(*given: Any) -> None:
     """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
-    indexes = [values.index for values in given if hasattr(values, "iloc") and not is_dask(values)]
+    indexes = [index for values in given for index in _row_labels(values)]
     for index in indexes[1:]:
         if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():
             raise InputError(
                 "Two pandas arguments have the same row labels in different orders. "
                 "Align them, or pass .to_numpy() to pair the rows by position."
             )
+
+
+def _row_labels(values: Any) -> list[Any]:
+    if isinstance(values, Frame):
+        return [] if values.row_labels is None else [values.row_labels]
+    if isinstance(values, dict):
+        return [index for column in values.values() for index in _row_labels(column)][:1]
+    return [values.index] if hasattr(values, "iloc") and not is_dask(values) else []
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Frame:
@@ -193,7 +208,9 @@ def _from_mapping(data: Mapping[Any, Any]) -> Frame:
     first = next((name for name in data if name not in lone), None)
     length = min(len(data), 1) if first is None else len(as_column(data[first], str(first)))
     columns = {name: [values] * length if name in lone else values for name, values in data.items()}
-    return Frame(list(columns), columns.__getitem__, length)
+    frame = Frame(list(columns), columns.__getitem__, length)
+    frame.row_labels = next(iter(_row_labels(columns)), None)
+    return frame
 
 
 def _from_arrow_like(data: Any) -> Frame:

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from priorfit.design.expressions import _CONSTANTS, _OPERATORS, Evaluator, _refusal, column_name
+from priorfit.design.expressions import _CONSTANTS, Evaluator, _refusal, column_name
+from priorfit.design.operations import OPERATORS
 
 
 class _DryRun(Evaluator):
@@ -22,11 +23,11 @@ class _DryRun(Evaluator):
                 parts = items
             case ast.Dict(keys, items) if None not in keys:
                 parts = [*keys, *items]
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
                 parts = [operand]
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 parts = [left, right]
-            case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
+            case ast.Compare(left, ops, others) if all(type(op) in OPERATORS for op in ops):
                 parts = [left, *others]
             case ast.Call(function, arguments, keywords):
                 is_statistic = self._function(node)[1] == "statistic"

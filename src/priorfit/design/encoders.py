@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Integers, is_sparse
-from priorfit.data.columns import Column, as_numbers, missing_rows
-from priorfit.data.frames import as_frame, is_frame
+from priorfit.data.columns import Column, Factor, as_dates, as_numbers, former_kind, missing_rows
+from priorfit.data.frames import Frame, as_frame, is_frame
 from priorfit.data.matrices import as_matrix, scan_matrix
 from priorfit.data.selection import rows_kept
 from priorfit.design.accumulator import Shape
@@ -78,22 +78,20 @@ class TermEncoder(Encoder):
     text_columns: Mapping[str, Sequence[Any]]  # the levels of each column that was a factor
     pieces: Sequence[Piece]  # in working order: the dense ones first, and the widest last
     centres: Sequence[Mapping[str, float]]
+    kinds: Mapping[str, str]  # of the columns that held "dates", or "ordered" levels
 
     @property
     def columns(self) -> Sequence[str]:  # type: ignore[override]
         return self.parsed.columns
 
     def encode(self, data: Any) -> Encoded:
-        if not (self.parsed.text or is_frame(data)):
+        is_named_row = hasattr(data, "iloc") and set(self.columns) <= set(map(str, data.keys()))
+        if not (self.parsed.text or is_named_row or is_frame(data)):
             data = dict(zip(self.columns, as_matrix(data, len(self.columns)).T, strict=True))
         frame = as_frame(data, self.columns)
         if absent := [name for name in self.columns if name not in frame]:
             raise InputError(f"The new data lacks the column {absent[0]!r}, which the model uses.")
-        columns: dict[str, Column] = {}
-        for name in self.columns:
-            column = frame.text(name, self.text_columns[name]) if name in self.text_columns else frame[name]
-            is_usable = name in self.text_columns or isinstance(column, np.ndarray)
-            columns[name] = column if is_usable else as_numbers(column, name)
+        columns = {name: self._as_in_training(frame, name) for name in self.columns}
         kept = rows_kept([missing_rows(column, name) for name, column in columns.items()])
         if kept is not None:
             columns = {name: column[kept] for name, column in columns.items()}
@@ -101,6 +99,21 @@ class TermEncoder(Encoder):
         if not length:
             return Encoded(MatrixDesign(np.empty((0, 0)), None), kept, frame.length)
         return Encoded(self.design(self.variables.read(columns, length, kept)), kept, frame.length)
+
+    def _as_in_training(self, frame: Frame, name: str) -> Column:
+        """Read a new column so that it means what the training column did, whatever type it comes in."""
+        kind = self.kinds.get(name)
+        if (levels := self.text_columns.get(name)) is not None:
+            factor = frame.text(name, levels)
+            if kind == "ordered" and set(factor.without_unused_levels().levels) <= set(levels):
+                return Factor(factor.recoded(levels).codes, tuple(levels), ordered=True)
+            return Factor(factor.codes, factor.levels)
+        column = frame[name]
+        if kind == "dates":
+            return as_dates(column, name)
+        if former_kind(column) == "dates":
+            raise InputError(f"{name} holds dates, but the model was fitted to plain numbers there.")
+        return as_numbers(column, name) if isinstance(column, Factor) else column
 
     def design(self, values: Values, among: int = 0) -> TermDesign:
         """Rows that are only a part are laid out as suits all the rows that they are `among`."""

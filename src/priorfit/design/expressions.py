@@ -6,7 +6,7 @@ whose training value is kept. Anything else could depend on the other rows, or d
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 
-from priorfit.data.columns import Column, Factor
+from priorfit.data.columns import Column, Factor, former_kind
+from priorfit.design.operations import OPERATORS, on_numbers
 from priorfit.design.quoting import Quoting, quoted
 from priorfit.design.splines import smooth
 from priorfit.errors import InputError
@@ -37,14 +38,6 @@ def _pool(*factors: Any, **options: Any) -> Categorical:
     return Categorical(values, spans_intercept=False, is_pooled=True)
 
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: np.float_power,
-    ast.BitAnd: operator.and_, ast.BitOr: operator.or_,
-    ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert,
-    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
-    ast.Gt: operator.gt, ast.GtE: operator.ge,
-}  # fmt: skip
 _STATISTICS = {"mean", "median", "std", "var", "min", "max", "sum", "quantile", "percentile", "ptp", "average"}
 _NUMPY_BY_ROW = {"where", "clip", "round", "select"}
 _BY_ROW_IN_FIRST = {"isin", "digitize", "interp"}  # their other arguments are tables, which must not be columns
@@ -208,17 +201,15 @@ class Evaluator:
                 return {self._value(k): self._value(item) for k, item in zip(keys, items, strict=True) if k}
             case ast.Name() | ast.Attribute() if ast.unparse(node) in _CONSTANTS:
                 return _CONSTANTS[ast.unparse(node)]
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](self._value(operand))
+            case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
+                return OPERATORS[type(op)](self._value(operand))
             case ast.BinOp(_, ast.BitXor(), _):
                 raise InputError(f"In {source(node)}, write ** for a power: ^ is not one in Python.")
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                operands = self._value(left, keep_integers), self._value(right, keep_integers)
-                is_logical = isinstance(op, ast.BitAnd | ast.BitOr)
-                return _OPERATORS[type(op)](*(operands if is_logical else map(_counting_booleans, operands)))
-            case ast.Compare(left, ops, others) if all(type(op) in _OPERATORS for op in ops):
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
+                return OPERATORS[type(op)](self._value(left, keep_integers), self._value(right, keep_integers))
+            case ast.Compare(left, ops, others) if all(type(op) in OPERATORS for op in ops):
                 values = [self._value(part) for part in (left, *others)]
-                return reduce(operator.and_, (_OPERATORS[type(op)](*values[k : k + 2]) for k, op in enumerate(ops)))
+                return reduce(operator.and_, (OPERATORS[type(op)](*values[k : k + 2]) for k, op in enumerate(ops)))
             case ast.Call() if not any(keyword.arg in (None, "out", "inplace", "_state") for keyword in node.keywords):
                 return self._call(node)
         raise _refusal(node)
@@ -228,7 +219,8 @@ class Evaluator:
         function, kind = self._function(node)
         if kind == "statistic" and key in self._state:
             return self._state[key]
-        args = [self._value(arg, keep_integers=function in (Categorical, _pool)) for arg in node.args]
+        names_levels = function in (Categorical, _pool)
+        args = [self(arg) if names_levels and column_name(arg) else self._value(arg, names_levels) for arg in node.args]
         options = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
         if isinstance(function, np.ufunc) and (options or len(args) != function.nin):
             raise _refusal(node)
@@ -237,7 +229,8 @@ class Evaluator:
             raise _refusal(node)
         if kind == "stateful":
             return function(*args, **options, _state=self._state.setdefault(key, {}))
-        value = function(*args, **options)
+        is_arithmetic = isinstance(function, np.ufunc) and any(types[0] == "d" for types in function.types)
+        value = (on_numbers(function) if is_arithmetic else function)(*args, **options)
         if kind == "statistic":
             self._state[key] = value = np.asarray(value).tolist()
         return value
@@ -275,13 +268,10 @@ def _is_method(node: ast.Call) -> bool:
 def _as_series(column: Column, keep_integers: bool) -> Any:
     if isinstance(column, Factor):
         return pd.Series(column.to_pandas())
+    if former_kind(column) == "booleans" or (keep_integers and former_kind(column) == "integers"):
+        column = column.astype(bool if former_kind(column) == "booleans" else int)  # the missing rows are gone
     is_kept = column.dtype.kind == "b" or (keep_integers and column.dtype.kind in "iu")
     return pd.Series(column, dtype=None if is_kept else float, copy=True)  # floats, as integer powers would overflow
-
-
-def _counting_booleans(value: Any) -> Any:
-    """Make `True + True` two, where NumPy would take it for `or`."""
-    return value.astype(int) if getattr(value, "dtype", None) == np.bool_ else value
 
 
 def _refusal(node: ast.expr) -> InputError:

@@ -13,9 +13,12 @@ from formulaic.materializers.types import EvaluatedFactor
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.types import Factor, Term
 
+from priorfit.data.columns import looks_numeric
 from priorfit.design import expressions
 from priorfit.design.quoting import Quoting
 from priorfit.errors import InputError
+
+_GUARD = "\f"  # no column's name holds it, and `float` takes it for a space
 
 
 class ScopedTerm(NamedTuple):
@@ -106,13 +109,13 @@ class _Parser(DefaultFormulaParser):  # type: ignore[misc]
         columns: list[str] = []
         for token in tokens:
             if token.kind is token.Kind.NAME:
-                token.token = quoting.name(token.token)
-                columns.append(token.token)
+                columns.append(name := quoting.name(token.token))
+                token.token = _guarded(name)
             elif token.kind is token.Kind.PYTHON:
                 token.token = quoting.code(token.token)
                 columns += expressions.columns_in(expressions.parse(token.token))
             elif token.token == "~":
-                context["__formulaic_variables_used_lhs__"] = columns.copy()
+                context["__formulaic_variables_used_lhs__"] = [*map(_guarded, columns)]
         for base, power in itertools.pairwise(tokens):
             if base.kind in (base.Kind.NAME, base.Kind.PYTHON) and power.token in ("^", "**"):
                 raise InputError(
@@ -132,14 +135,16 @@ def parse_formula(text: str, available: tuple[str, ...] = ()) -> Parsed:
 def _parse(text: str, available: tuple[str, ...]) -> Parsed:
     parser = _Parser()
     try:
-        formula = Formula(parser.get_terms(text, context={"__formulaic_variables_available__": available}))
+        context = {"__formulaic_variables_available__": [*map(_guarded, available)]}
+        formula = Formula(parser.get_terms(text, context=context))
     except SyntaxError:
         raise InputError(
             f"The formula {text!r} has a term that is not valid Python. Put a name such as `class` in backticks."
         ) from None
     except FormulaicError as error:
         reason = str(error).split("\n")[0]
-        raise InputError(f"The formula {text!r} cannot be read: {reason}") from None
+        hint = " For a random effect such as (1 | g), write pool(g)." * ("`|`" in reason)
+        raise InputError(f"The formula {text!r} cannot be read: {reason}{hint}") from None
     left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
     if not (isinstance(left, SimpleFormula) and isinstance(right, SimpleFormula)):
         raise InputError(f'A formula must have the form "response ~ terms", with no "|", unlike {text!r}.')
@@ -149,9 +154,21 @@ def _parse(text: str, available: tuple[str, ...]) -> Parsed:
         )
     if left[0] in list(right):
         raise InputError(f"The formula {text!r} has its response, {left[0]}, among the terms.")
-    parsed = _Formula(text, _node(left[0].factors[0]), _with_linear_parts(list(right)))
+    response, *terms = (Term(map(_unguarded, term.factors)) for term in (*left, *right))
+    parsed = _Formula(text, _node(response.factors[0]), _with_linear_parts(terms))
     parsed.mentioned = parser.mentioned
     return parsed
+
+
+def _guarded(name: str) -> str:
+    """formulaic tells factors apart by their text alone, and would take a column named 1 for the intercept."""
+    return _GUARD + name if looks_numeric(name) else name
+
+
+def _unguarded(factor: Any) -> Any:
+    if factor.eval_method.value == "literal":
+        return Factor(factor.expr + _GUARD, eval_method="literal")
+    return Factor(factor.expr.removeprefix(_GUARD), eval_method=factor.eval_method)
 
 
 def _with_linear_parts(terms: list[Any]) -> list[Any]:
@@ -180,4 +197,6 @@ def _literal(text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise InputError(f"The formula has the text {text} as a term. Put a column's name in backticks.") from None
+        raise InputError(
+            f"The formula has the text {text.strip()} as a term. Put a column's name in backticks."
+        ) from None

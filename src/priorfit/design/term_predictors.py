@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import EPSILON, Floats, Integers, Mask
-from priorfit.data.columns import Column, Factor, is_days, looks_numeric, missing_rows
+from priorfit.data.columns import Column, Factor, former_kind, is_days, looks_numeric, missing_rows
 from priorfit.data.frames import Frame
 from priorfit.data.threads import map_items
 from priorfit.design.centring import centre_pieces
@@ -55,7 +55,9 @@ class TermPredictors(Predictors):
         means = self.means or {key: value / total for key, value in self._values.sums(copies).items()}
         centres, expansion = centre_pieces(pieces, self.variables.codings, means, free)
         text = {name: column.levels for name, column in self.columns.items() if isinstance(column, Factor)}
-        encoder = TermEncoder(self.parsed, self.variables, text, pieces, centres)
+        kinds = {name: "dates" for name, column in self.columns.items() if former_kind(column) == "dates"}
+        kinds |= {name: "ordered" for name, column in self.columns.items() if getattr(column, "ordered", False)}
+        encoder = TermEncoder(self.parsed, self.variables, text, pieces, centres, kinds)
         design = encoder.design(self._values)
 
         offsets = np.zeros(design.shape.dense)
@@ -71,7 +73,8 @@ class TermPredictors(Predictors):
 
     def notes(self) -> list[str]:
         notes = []
-        if dates := [name for name, column in self.columns.items() if is_days(column)]:
+        labels = self.parsed.labels
+        if dates := [name for name, column in self.columns.items() if is_days(column) and name not in labels]:
             notes.append(f"Time is measured in days (since 1970-01-01, for dates) in {listing(dates)}.")
         for text, coding in self.variables.codings.items():
             if len(coding.levels) == 1:

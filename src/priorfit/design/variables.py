@@ -112,6 +112,8 @@ class Variables:
 
 def _coding(text: str, factor: Factor, value: Categorical) -> Coding:
     levels = factor.without_unused_levels().levels if value.levels is None else tuple(value.levels)
+    if value.levels is not None and len(set(levels)) < len(levels):
+        raise InputError(f"{text} lists a level twice.")
     contrasts = value.contrasts
     if contrasts is None:
         return Coding(levels, spans_intercept=value.spans_intercept, is_pooled=value.is_pooled)

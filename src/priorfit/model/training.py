@@ -56,6 +56,7 @@ class Origin:
                     f"{role} names the column {name!r}, but the data is an array. Give the values instead."
                 )
             labels = frame.text(name)
+        refuse_misaligned(frame, labels)
         factor = as_factor(labels, name)
         if kept is None or len(factor) != len(kept):
             require_length(factor, name, length, "the data")

@@ -39,12 +39,14 @@ def terms_record(encoder: TermEncoder, rows: int) -> Record:
     # Any other value of a text column is no part of the model, and may be a person's name.
     used = {level for coding in variables.codings.values() for level in coding.levels}
     used |= {node.value for factor in factors.values() for node in ast.walk(factor) if isinstance(node, ast.Constant)}
+    used |= {level for name, kind in encoder.kinds.items() if kind == "ordered" for level in encoder.text_columns[name]}
     return {
         "variables": [_variable(text, node, variables.codings.get(text)) for text, node in factors.items()],
         "text_columns": [
             {"name": name, "spellings": [level for level in levels if level in used]}
             for name, levels in encoder.text_columns.items()
         ],
+        "column_kinds": [{"name": name, "kind": kind} for name, kind in encoder.kinds.items()],
         "transforms": [{"call": spelled[key], "state": _state(state)} for key, state in variables.state.items()],
         "blocks": [
             {
@@ -106,7 +108,8 @@ def read_terms(record: Record, formula: str, limit: int) -> TermEncoder:
         pieces.append(Piece(number(block["multiplier"]), monomial, coded, places))
         centres.append({key: number(entry["centre"]) for key, entry in numbers.items()})
     text_columns = {entry["name"]: labels(entry["spellings"]) for entry in record["text_columns"]}
-    return TermEncoder(_Saved(formula, None, factors), variables, text_columns, pieces, centres)
+    kinds = {entry["name"]: entry["kind"] for entry in record["column_kinds"]}
+    return TermEncoder(_Saved(formula, None, factors), variables, text_columns, pieces, centres, kinds)
 
 
 def _read_coding(entry: Record) -> Coding:
