@@ -4,6 +4,7 @@ Each cell is the default interval's coverage, then Wald's, over the slopes of ev
 """
 
 import argparse
+from itertools import islice
 
 import numpy as np
 from scipy import special
@@ -76,27 +77,36 @@ def simulate(generator, family, kind, n):
     return fit, {f"x{j}": slope for j, slope in enumerate(slopes)}
 
 
-def coverage(family, kind, n, intervals):
-    """Return the two shares. An interval with no ends, as Wald's has at a corner, does not cover."""
-    generator, hits = np.random.default_rng([FAMILIES.index(family), KINDS.index(kind), n]), []
-    while len(hits) < intervals:
+def hits(family, kind, n):
+    """Yield whether each kind of interval covers. One with no ends, as Wald's has at a corner, does not."""
+    generator = np.random.default_rng([FAMILIES.index(family), KINDS.index(kind), n])
+    while True:
         try:
             fit, truth = simulate(generator, family, kind, n)
         except (pf.NoEstimateError, pf.InputError):
             continue
         ends = np.array([fit.interval(method=method).loc[list(truth)] for method in ("auto", "wald")])
-        hits.extend(((ends[..., 0] <= list(truth.values())) & (ends[..., 1] >= list(truth.values()))).T)
-    return np.mean(hits, axis=0)
+        yield from ((ends[..., 0] <= list(truth.values())) & (ends[..., 1] >= list(truth.values()))).T
+
+
+def cell(family, kind, n, intervals):
+    """A cell that lies outside the target goes on to four times as many intervals, to tell chance from a fault."""
+    stream = hits(family, kind, n)
+    found = list(islice(stream, intervals))
+    if not 0.93 <= np.mean(found, axis=0)[0] <= 0.97:
+        found += islice(stream, 3 * intervals)
+    ours, wald = 100 * np.mean(found, axis=0)
+    return f"{ours:.1f}{'†' * (len(found) > intervals)} / {wald:.0f}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", default=FAMILIES)
     parser.add_argument("--rows", type=int, nargs="+", default=[20, 200])
-    parser.add_argument("--intervals", type=int, default=800)
+    parser.add_argument("--intervals", type=int, default=400)
     arguments = parser.parse_args()
     print(f"| Family | n | {' | '.join(KINDS)} |\n{'|---' * (len(KINDS) + 2)}|")
     for family in arguments.families:
         for n in arguments.rows:
-            cells = ("{:.1f} / {:.0f}".format(*100 * coverage(family, kind, n, arguments.intervals)) for kind in KINDS)
+            cells = (cell(family, kind, n, arguments.intervals) for kind in KINDS)
             print(f"| {family} | {n} | {' | '.join(cells)} |", flush=True)

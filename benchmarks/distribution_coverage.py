@@ -96,7 +96,7 @@ def row(label, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="distributions, or pooled")
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
     print("Default (and Wald's) at n = 20 and n = 200, then the same with no prior.")
     for case in CASES:

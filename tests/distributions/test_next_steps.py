@@ -81,3 +81,12 @@ def test_yes_and_no_are_censoring_flags():
 def test_two_labels_are_a_bernoulli_and_jeffreys_prior_is_its_beta():
     fit = pf.fit("bernoulli", ["no", "yes", "yes"], prior=pf.Jeffreys())
     assert (fit.posterior, fit.notes) == (pf.Beta(2.5, 1.5), ["p is the probability of 'yes'."])
+
+
+def test_huge_counts_have_quantiles():
+    fit, z = pf.fit("poisson", [1e12], known={"rate": 1e12}), stats.norm.ppf([0.1, 0.9])
+    np.testing.assert_allclose(fit.quantile([0.1, 0.9]), 1e12 + 1e6 * z, rtol=0, atol=1)
+    ends = pf.fit("poisson", [1e12]).predict_interval(0.8, of="observation").to_numpy().ravel()
+    np.testing.assert_allclose(ends - 1e12, 2**0.5 * 1e6 * z, rtol=0.01)
+    spread = pf.fit("negative_binomial", [3, 9], known={"mu": 3e4, "theta": 0.5})
+    np.testing.assert_allclose(spread.quantile([0.02, 0.5, 0.99]), spread.dist.ppf([0.02, 0.5, 0.99]), atol=1)

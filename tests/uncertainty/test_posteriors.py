@@ -47,6 +47,15 @@ def test_jeffreys_prior_gives_each_group_a_beta_posterior():
     assert_near(pf.glm("y ~ x", SEPARATED, "bernoulli", prior=pf.Jeffreys()).interval(), exact)
 
 
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_jeffreys_prior_gives_classes_a_dirichlet_posterior(family):
+    counts = np.array([1, 4, 2])
+    fit = pf.glm("y ~ 1", {"y": [0, 1, 2], "w": counts}, family, weights="w", prior=pf.Jeffreys())
+    shares = np.random.default_rng(0).dirichlet(counts + 0.5, 200_000)
+    draws = np.log(shares[:, 1:] / shares[:, :1]) if family == "multinomial" else special.logit(shares.cumsum(1)[:, :2])
+    assert_near(fit.interval(), np.quantile(draws, [0.025, 0.975], axis=0).T)
+
+
 def test_a_coefficient_that_the_lasso_zeroes_still_has_an_interval():
     fit = pf.glm("y ~ x", SEPARATED, "bernoulli", prior=pf.Laplace(0, 0.1))
     assert fit.params["x"] == 0
@@ -132,7 +141,8 @@ def test_sigma_and_a_learned_scale_together():
 
 
 @pytest.mark.parametrize("prior", [pf.Laplace(0, 1), pf.Normal(0, 2, lower=0)], ids=str)
-def test_markov_chains_on_many_skewed_coefficients(prior):
+def test_markov_chains_on_many_skewed_coefficients(prior, monkeypatch):
+    monkeypatch.setattr("priorfit.inference.uncertainty.sampling.WIDEST_WEIGHTED", 0)
     counts = np.tile([0, 1, 5], 14)
     fit = pf.glm(np.eye(42), counts, "poisson", intercept=False, prior=prior)
     grid = axis(0, 0.5, 20, 800, lower=prior.lower)

@@ -10,7 +10,11 @@ from priorfit.arrays import Array, Floats
 from priorfit.data.columns import as_numbers, require
 from priorfit.distributions.estimate import Estimate, quietly
 from priorfit.distributions.families.categorical import Categorical
+from priorfit.distributions.family import scipy_stats
 from priorfit.errors import InputError
+
+_SEARCHED = ("poisson", "binom", "nbinom")
+_WIDE_VARIANCE = 1e8
 
 
 def size_of(estimate: Estimate, given: Mapping[str, Any]) -> Any:
@@ -62,6 +66,18 @@ def quantiles(estimate: Estimate, q: ArrayLike) -> Array:
     if isinstance(model.family, Categorical):
         codes = (np.cumsum(estimate.theta, axis=0)[:-1] < shares[..., None] - 1e-12).sum(axis=-2)
         return np.array([*model.names, None], dtype=object)[np.where(np.isnan(estimate.theta[0]), -1, codes)]
-    distribution = frozen(estimate, True)
-    # SciPy puts the quantile 0 of a count one below its support.
-    return np.asarray(np.maximum(distribution.ppf(shares), distribution.support()[0]))
+    return quantile_of(*model.family.as_scipy(size_of(estimate, {}), *estimate.theta), shares)
+
+
+def quantile_of(scipy: Any, arguments: tuple[Any, ...], q: Any) -> Floats:
+    """Return SciPy's quantile, except for a widely spread count, where its search fails or takes minutes."""
+    least, most = scipy.support(*arguments)
+    if scipy.name not in _SEARCHED:
+        return np.asarray(np.maximum(scipy.ppf(q, *arguments), least))  # SciPy puts a count's quantile 0 one too low
+    mean, variance, skew = scipy.stats(*arguments, moments="mvs")
+    is_wide = (variance > _WIDE_VARIANCE) & (q > 0) & (q < 1)
+    values = scipy.ppf(np.where(is_wide, np.nan, q), *arguments)
+    if is_wide.any():  # the shifted gamma with the same three moments is then as good
+        smooth = mean + np.sqrt(variance) * scipy_stats().pearson3.ppf(np.where(is_wide, q, np.nan), skew)
+        values = np.where(is_wide, np.ceil(smooth - 0.5), values)
+    return np.asarray(np.clip(values, least, most))

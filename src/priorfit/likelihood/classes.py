@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorfit.arrays import Floats, Integers, Sparse
+from priorfit.arrays import Floats, Integers, Mask, Sparse
 from priorfit.data.observations import Observations
 from priorfit.design.bend import Bend
 from priorfit.errors import InputError
@@ -41,6 +41,10 @@ class ClassFamily(Family):
         """Return the probability of each class."""
 
     @abstractmethod
+    def information_matrices(self, eta: Floats) -> Floats:
+        """Return each row's whole expected curvature, with two first axes for the predictors in place of eta's last."""
+
+    @abstractmethod
     def predictor_of_shares(self, shares: Floats) -> Floats: ...
 
     @abstractmethod
@@ -72,9 +76,20 @@ class Multinomial(ClassFamily):
         bend = None if curvature is Curvature.NONE else Bend(chances, chances, -1.0)
         return np.log(total) - below.sum(axis=-1), chances - is_own, bend
 
+    def loss(self, rows: Observations, eta: Floats) -> Floats:
+        ahead = eta - np.einsum("...ik,ik->...i", eta, 1.0 * _is_own(rows, eta.shape[-1]))[..., None]
+        return np.asarray(np.log(np.exp(ahead, ahead).sum(axis=-1)))
+
     def mean(self, eta: Floats) -> Floats:
         chances = np.exp(eta - eta.max(axis=-1, keepdims=True))
         return np.ascontiguousarray(chances / chances.sum(axis=-1, keepdims=True))
+
+    def information_matrices(self, eta: Floats) -> Floats:
+        chances = np.ascontiguousarray(np.moveaxis(self.mean(eta), -1, 0))
+        matrices, own = -chances[:, None] * chances, np.arange(len(chances))
+        matrices[own, own] = 0
+        matrices[own, own] = -matrices.sum(axis=1)  # p (1 - p) would lose its digits near 1
+        return np.asarray(matrices)
 
     def predictor_of_shares(self, shares: Floats) -> Floats:
         return np.asarray(np.log(shares / shares[0]))
@@ -110,10 +125,16 @@ class Ordinal(ClassFamily):
         loss, slope, _ = self.terms(Observations(np.full(len(eta), part)), eta, Curvature.NONE)
         return Bend(np.zeros(eta.shape), slope * np.exp(-loss / 2)[:, None], 1.0)
 
+    def loss(self, rows: Observations, eta: Floats) -> Floats:
+        if self.link.name != "logit":
+            return super().loss(rows, eta)
+        (upper, lower), has_upper, has_lower = _ends(rows, eta)
+        # F(upper) - F(lower) is F(upper) (1 - F(lower)) (1 - exp(lower - upper)).
+        upper, lower = np.exp(-upper * has_upper) * has_upper, np.exp(lower * has_lower) * has_lower
+        return np.asarray(np.log((1 + upper) * (1 + lower) / (1 - upper * lower)))
+
     def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Any:
-        level, (count, cuts) = rows.y.astype(np.intp), eta.shape[-2:]
-        row, has_upper, has_lower = np.arange(count), level < cuts, level > 0
-        ends = -eta[..., row, np.minimum(level, cuts - 1)], -eta[..., row, np.maximum(level - 1, 0)]
+        (ends, has_upper, has_lower), cuts = _ends(rows, eta), eta.shape[-1]
         upper, lower = map(self.link.tails, ends)
         below = np.where(has_upper, upper.log_below, 0), np.where(has_lower, lower.log_below, -np.inf)
         above = np.where(has_lower, lower.log_above, 0), np.where(has_upper, upper.log_above, -np.inf)
@@ -136,6 +157,16 @@ class Ordinal(ClassFamily):
         levels = (Observations(np.full(eta.shape[-2], level)) for level in range(len(self.classes)))
         return np.stack([np.exp(-self.terms(rows, eta, Curvature.NONE)[0]) for rows in levels], axis=-1)
 
+    def information_matrices(self, eta: Floats) -> Floats:
+        tails = self.link.tails(-np.moveaxis(eta, -1, 0))
+        below, above, cut = np.exp(tails.log_below), np.exp(tails.log_above), np.arange(eta.shape[-1])
+        between = np.where(below[1:] < above[:-1], below[1:] - below[:-1], above[:-1] - above[1:])
+        chances, density = np.concatenate([below[:1], between, above[-1:]]).clip(1e-300), below * tails.hazard_below
+        matrices = np.zeros((len(cut), *density.shape))
+        matrices[cut, cut] = density * (density / chances[:-1] + density / chances[1:])
+        matrices[cut[1:], cut[:-1]] = matrices[cut[:-1], cut[1:]] = -density[1:] * (density[:-1] / chances[1:-1])
+        return matrices
+
     def predictor_of_shares(self, shares: Floats) -> Floats:
         return -self.link.predictor(np.cumsum(shares)[:-1])
 
@@ -145,6 +176,14 @@ class Ordinal(ClassFamily):
         row, cut = np.nonzero(sides * ~is_open)
         won = _units(eta.shape[-1], cut) * sides[row, cut, None]
         return Contests(Bend(1.0 * is_open, np.zeros(eta.shape), 1.0), row, won.tocsr())
+
+
+def _ends(rows: Observations, eta: Floats) -> tuple[tuple[Floats, Floats], Mask, Mask]:
+    """Return the upper and lower ends of each row's ordered class, and whether it has each."""
+    level, (count, cuts) = rows.y.astype(np.intp), eta.shape[-2:]
+    row = np.arange(count)
+    ends = -eta[..., row, np.minimum(level, cuts - 1)], -eta[..., row, np.maximum(level - 1, 0)]
+    return ends, level < cuts, level > 0
 
 
 def _units(count: int, positions: Any) -> Sparse:

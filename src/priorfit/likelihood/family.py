@@ -62,6 +62,10 @@ class Family(ABC):
     def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Terms:
         """Return half of each row's unweighted unit deviance, and its derivatives. An invalid mean gives NaN."""
 
+    def loss(self, rows: Observations, eta: Floats) -> Floats:
+        """Return the first of `terms` alone, for a sampler. A loss of several hundred may overflow."""
+        return self.terms(rows, eta, Curvature.NONE)[0]
+
     @abstractmethod
     def support(self, y: Floats) -> list[Support]: ...
 

@@ -100,13 +100,15 @@ def importance_sample(
     goal: float,
     generator: np.random.Generator,
     landmarks: Sequence[Floats] = (),
+    with_force: Callable[[Floats], tuple[Floats, Floats]] | None = None,
 ) -> Weighted:
     """Sample a density that is roughly standard Normal, until the ends of `watched(points)` have an error of `goal`.
 
     Both functions take points of shape (draws, width). The error is infinite where the weights are unreliable.
-    `landmarks` are other points near which there may be mass.
+    `landmarks` are other points near which there may be mass. `with_force` is as for a chain.
     """
-    proposal = _Proposal(np.ones(1), np.zeros((1, width)), 1.1 ** (3 / width) * np.eye(width)[None])
+    centre, root = _aligned(with_force, width, generator) if with_force else (np.zeros(width), np.eye(width))
+    proposal = _Proposal(np.ones(1), centre[None], 1.1 ** (3 / width) * root[None])
     for centre in landmarks:
         proposal = proposal.plus(0.1, centre, np.eye(width), 0 * centre)
     proposal, spent = _adapted(log_density, proposal, min(_MOST_ROUNDS, most_draws // (3 * _PILOT)), generator)
@@ -126,6 +128,31 @@ def importance_sample(
         more = min(int(drawn * (shortfall(error, goal, drawn) - 1)), most_draws - spent - drawn)
         if more < _PILOT / 4:
             return Weighted(points, weights, error)
+
+
+def _aligned(
+    with_force: Callable[[Floats], tuple[Floats, Floats]], width: int, generator: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return the centre and root of a nearer Normal, by regressing the gradient on the position.
+
+    In many dimensions a few hundred gradients tell more than thousands of uneven weights.
+    """
+    centre, root = np.zeros(width), np.eye(width)
+    for _ in range(3):
+        half = generator.standard_normal((50 + 6 * width, width))
+        scores = np.vstack([half, -half])
+        heights, forces = with_force(centre + scores @ root.T)
+        if not np.isfinite(heights + forces.sum(axis=1)).all():
+            break
+        forces = (forces @ root)[:, :-1]
+        slopes = np.linalg.lstsq(scores[:, :-1], forces)[0]
+        bends, axes = np.linalg.eigh(-(slopes + slopes.T) / 2)
+        if not 0.2 < bends[0] <= bends[-1] < 5:  # too far from Normal for a straight fit to help
+            break
+        turned = root[:, :-1] @ axes / np.sqrt(bends)
+        centre = centre + turned @ (forces.mean(axis=0) @ axes / np.sqrt(bends))
+        root[:, :-1] = turned
+    return centre, _root(root @ root.T)
 
 
 def _adapted(

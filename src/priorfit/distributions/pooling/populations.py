@@ -186,7 +186,8 @@ class Means(Population):
                 "Give it with known={'sigma': ...}.",
                 ["sigma"],
             )
-        overall = np.hypot(np.hypot.reduce(np.sqrt(n) * (mean - self._centre)), within) / np.sqrt(n.sum())
+        # Each group counts once, or a very precise one would set the unit alone and pin the others to its mean.
+        overall = np.hypot(np.hypot.reduce(mean - mean.mean()) / np.sqrt(len(n)), within / np.sqrt(n.sum()))
         self._unit = max(overall, (self._sigma or 0) * np.sqrt(len(n) / n.sum()))
         self._within, self._df = (within / self._unit) ** 2, n.sum() - len(n)
         self.start = [0.0] if self._sigma else [0.0, np.log(self._within / self._df) / 2]

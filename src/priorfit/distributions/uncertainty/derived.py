@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from priorfit.arrays import Floats
 from priorfit.distributions.estimate import quietly
-from priorfit.distributions.fitted import as_shares, size_of
+from priorfit.distributions.fitted import as_shares, quantile_of, size_of
 from priorfit.distributions.uncertainty.intervals import Uncertainty
 from priorfit.distributions.uncertainty.quadrature import even_uniforms
 from priorfit.errors import InputError, unknown_name
@@ -27,7 +27,7 @@ def even_draws(uncertainty: Uncertainty, most: int = 2**15) -> tuple[Floats, Flo
 def quantile_ends(uncertainty: Uncertainty, q: ArrayLike, tail: float) -> Floats:
     """Return the interval of each quantile, with shape (2, shares, groups)."""
     shares, size = as_shares(q).ravel(), size_of(uncertainty.estimate, {})
-    functions = [lambda scipy, arguments, q=share: _quantile(scipy, arguments, q) for share in shares]
+    functions = [lambda scipy, arguments, q=share: quantile_of(scipy, arguments, q) for share in shares]
     return _ends_of(uncertainty, functions, size, tail)
 
 
@@ -40,12 +40,8 @@ def prediction_ends(uncertainty: Uncertainty, of: str, sizes: dict[str, Any], ta
     if of == "mean":
         return _ends_of(uncertainty, [lambda scipy, arguments: scipy.mean(*arguments)], size, tail)
     theta, uniforms = even_draws(uncertainty, _most_draws(uncertainty))
-    values = _quantile(*uncertainty.model.family.as_scipy(size, *theta), uniforms)
+    values = quantile_of(*uncertainty.model.family.as_scipy(size, *theta), uniforms)
     return _central(values, tail)[:, None]
-
-
-def _quantile(scipy: Any, arguments: tuple[Any, ...], q: Any) -> Floats:
-    return np.asarray(np.maximum(scipy.ppf(q, *arguments), scipy.support(*arguments)[0]))
 
 
 def _ends_of(uncertainty: Uncertainty, functions: list[Callable[..., Floats]], size: Any, tail: float) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -87,7 +87,10 @@ def losses(rows: Rows, family: Family, points: Floats, with_gradients: bool = Fa
         for batch in slices(len(points), max(16, _CELLS_IN_A_PRODUCT // cells)):
             eta = predictors(chunk, points[batch])
             for part in slices(len(eta), max(1, _CELLS_IN_CACHE // cells)):
-                loss, eta[part], _ = family.terms(chunk.observed, eta[part], Curvature.NONE)
+                if with_gradients:
+                    loss, eta[part], _ = family.terms(chunk.observed, eta[part], Curvature.NONE)
+                else:
+                    loss = family.loss(chunk.observed, eta[part])
                 result.values[batch][part] = loss.sum(axis=1) if weight is None else loss @ weight
             if with_gradients:
                 result.gradients[batch] = transposed_products(chunk, eta)
@@ -104,13 +107,13 @@ def log_jeffreys(rows: Rows, family: Family, points: Floats) -> Floats:
         if not isinstance(chunk.x, StackedBlock):
             x, bend = chunk.x.densified().dense(), np.broadcast_to(family.information(observed, eta, 0), eta.shape)
             return np.asarray((bend[:, None] * observed.weighted(x).T) @ x)
-        x = np.stack([block.densified().dense() for block in chunk.x.predictor_designs()], axis=1)
-        repeated, flat = observed.mapped(lambda values: np.tile(values, len(batch))), eta.reshape(-1, eta.shape[2])
-        bends: Any = sum(
-            family.information(repeated, flat, part).matrices() for part in range(family.information_parts)
-        )
-        halves = repeated.weighted(bends).reshape(*eta.shape, -1) @ x
-        return np.asarray(x.reshape(-1, x.shape[2]).T @ halves.reshape(len(batch), -1, x.shape[2]))
+        x, stack = chunk.x.base.densified().dense(), chunk.x.stack
+        bends = family.information_matrices(eta)  # type: ignore[attr-defined]
+        by_kind = np.tensordot(np.kron(stack.loadings, stack.loadings), bends.reshape(-1, len(batch), len(x)), 1)
+        kinds, width = len(stack.loadings), x.shape[1]
+        products = observed.weighted((x[:, :, None] * x[:, None]).reshape(len(x), -1))
+        grid = (by_kind.reshape(-1, len(x)) @ products).reshape(kinds, kinds, len(batch), width, width)
+        return np.moveaxis(grid[stack.kind[:, None], stack.kind, :, stack.column[:, None], stack.column], -1, 0)
 
     size = max(1, _CELLS_IN_A_PRODUCT // (min(rows.shape.rows, 2000) * rows.shape.predictors * points.shape[1]))
     totals = (rows.sum(partial(information, batch=points[part])) for part in slices(len(points), size))

@@ -67,6 +67,8 @@ class Copula:
         return np.asarray(self._landscape.log_density(moved) + log_slopes.sum(axis=1))
 
     def with_force(self, points: Floats) -> tuple[Floats, Floats]:
+        if not len(self.columns):
+            return self._landscape.with_force(points)
         (moved, log_slopes, bends), node = self._mapped(points), self._landscape.node_of(points)
         heights, force = self._landscape.with_force(moved)
         extra = np.expm1(log_slopes) * by_node(self._pushes.mT, node, force) + bends

@@ -24,7 +24,8 @@ def sampled(gaussians: Gaussians, reads_rows: bool, evaluations: int, goal: floa
     found, method = Weighted(np.empty((0, width)), np.empty(0), np.inf), "Pareto-smoothed importance sampling"
     if width <= WIDEST_WEIGHTED:
         most = min(evaluations, 2_500_000 // width + 20_000)
-        found = importance_sample(copula.log_density, copula.watched, width, most, goal, generator, landscape.modes())
+        hints = landscape.modes(), copula.with_force
+        found = importance_sample(copula.log_density, copula.watched, width, most, goal, generator, *hints)
     points = copula.plain(found.points)
     if found.error > 2 * goal:
         count = int(np.clip(evaluations / (600 + 8 * width), 32, 200))
