@@ -67,10 +67,13 @@ def read(
     )
     sources = [_open(file, options) for file in local_files(path)]
     if sum(source.bytes_in_memory() for source in sources) <= MOST_BYTES_IN_MEMORY:
-        return FileFrame(sources, options)
-    from priorfit.data.large.files import SpilledFrame
+        frame = FileFrame(sources, options)
+    else:
+        from priorfit.data.large.files import SpilledFrame
 
-    return SpilledFrame(sources, options)
+        frame = SpilledFrame(sources, options)
+    frame.read_from = None if path == "-" else (os.fspath(path), options)
+    return frame
 
 
 def _open(file: LocalFile, options: Options) -> Source:

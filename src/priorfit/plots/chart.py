@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import io
 import math
+import re
 import textwrap
-import threading
-import warnings
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from priorfit.display.summary import printable
+from priorfit.display.summary import number, printable
 from priorfit.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
@@ -27,8 +26,6 @@ MOST_PANELS = 9
 MOST_NAMES = 40
 MOST_DOTS = 2000
 
-_SETTINGS_IN_USE = threading.Lock()
-
 
 class Chart(NamedTuple):
     panels: Sequence[Panel]
@@ -39,12 +36,36 @@ class Chart(NamedTuple):
     legend: bool = False  # whether the panels share one, made of their labelled artists
 
 
-def label(name: object, most: int = 44) -> str:
-    """Write a name so that Matplotlib takes it as plain text. A long one loses its middle: levels differ at the end."""
+def plain(name: str) -> str:
+    """Write a coefficient's name without the formula's notation: `C(g)[T.b]` and `pool(g)[b]` are `g (b)`."""
+    name = re.sub(r"\b(?:C|pool)\(`?([^`(),]+)`?(?:,[^:]*?)?\)\[(?:T\.)?(.*?)\](?=:|$)", r"\1 (\2)", name)
+    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" (\1)", name)
+
+
+def shortened(name: object, most: int) -> str:
+    """A long name loses its middle, since levels differ at the end. East Asian characters are twice as wide."""
     text = printable(str(name))
-    if len(text) > most:
-        text = f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
-    return text.replace("$", r"\$")
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    most = most * len(text) // max(len(text) + wide, 1)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def label(name: object, most: int = 40) -> str:
+    """Write a name so that Matplotlib takes it as plain text."""
+    return shortened(name, most).replace("$", r"\$")
+
+
+def brief(value: float) -> str:
+    """Write a number to four digits, without the zeros that would pad a whole one."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e4 else re.sub(r"\.0*$|(\.\d*?[1-9])0+$", r"\1", number(value))
+
+
+def with_interval(estimate: float, lower: float, upper: float) -> tuple[str, str]:
+    """Write an estimate and its interval to three digits, or to as many as tell the ends apart."""
+    ends = abs(lower), abs(upper)
+    needed = math.ceil(math.log10(max(ends) / (upper - lower))) + 1 if 0 < upper - lower < math.inf else 0
+    digits = min(max(needed, 3), 8)
+    return number(estimate, digits), f"{number(lower, digits)} to {number(upper, digits)}"
 
 
 def choose(kind: str, names: Sequence[Any], of: Any, usual: Sequence[int], most: int) -> tuple[list[int], str]:
@@ -70,7 +91,7 @@ def log_axis(ax: Axes, which: str) -> None:
     decades = np.ptp(np.log10(axis.get_view_interval()))
     steps = (1, 2, 5) if decades < 2.5 else (1,)
     axis.set_major_locator(ticker.MaxNLocator(5) if decades < 1 else ticker.LogLocator(subs=steps, numticks=7))
-    axis.set_major_formatter("{x:g}")
+    axis.set_major_formatter(lambda x, _: f"{x:,g}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e"))
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -95,25 +116,10 @@ def show(chart: Chart, ax: Any) -> Any:
         if len(axes) < (count := len(chart.panels)):
             raise InputError(f"This plot has {count} panels. Give as many axes in ax=, or choose fewer with of=.")
         axes = axes[:count]
-        _fill(chart, axes)
+        fill(chart.panels, axes)
         if chart.legend:
-            axes[0].legend(*_legend_of(axes), frameon=False, fontsize="small")
+            axes[0].legend(*legend_of(axes), frameon=False, fontsize="small")
     return axes[0] if len(axes) == 1 else np.array(axes)
-
-
-@np.errstate(all="ignore")
-def as_svg(chart: Chart) -> bytes:
-    """Draw without pyplot, whatever the user's style. Text stays text, so a browser's fonts cover any script."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "priorfit"}
-    with _SETTINGS_IN_USE, style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, image = Figure(), io.BytesIO()
-        _on_figure(chart, figure)
-        figure.savefig(image, format="svg", dpi=144, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-    return image.getvalue()
 
 
 def _on_figure(chart: Chart, figure: Figure) -> list[Axes]:
@@ -125,25 +131,26 @@ def _on_figure(chart: Chart, figure: Figure) -> list[Axes]:
     figure.set_size_inches(width, height)
     figure.set_layout_engine("constrained")
     axes = [figure.add_subplot(down, across, place + 1) for place in range(count)]
-    _fill(chart, axes)
+    fill(chart.panels, axes)
     if chart.legend:
-        handles, names = _legend_of(axes)
+        handles, names = legend_of(axes)
         columns = len(names) if sum(len(name) + 7 for name in names) < 14 * width else 3
         figure.legend(handles, names, loc="outside upper center", ncols=columns, frameon=False, fontsize="small")
     if footnote:
-        figure.supxlabel("\n".join(footnote).replace("$", r"\$"), fontsize="small", color=GREY)
+        figure.supxlabel("\n".join(footnote).replace("$", r"\$"), fontsize="small", color="#555555")
     return axes
 
 
-def _fill(chart: Chart, axes: Sequence[Axes]) -> None:
-    for panel, ax in zip(chart.panels, axes, strict=True):
+def fill(panels: Sequence[Panel], axes: Sequence[Axes]) -> None:
+    for panel, ax in zip(panels, axes, strict=True):
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize="small")
         ax.locator_params(nbins=5)
+        ax.ticklabel_format(useOffset=False)
         panel(ax)
         ax.title.set_fontsize("medium")
 
 
-def _legend_of(axes: Sequence[Axes]) -> tuple[list[Any], list[str]]:
+def legend_of(axes: Sequence[Axes]) -> tuple[list[Any], list[str]]:
     entries = {name: handle for ax in axes for handle, name in zip(*ax.get_legend_handles_labels(), strict=True)}
     return list(entries.values()), list(entries)

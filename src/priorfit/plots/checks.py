@@ -80,6 +80,7 @@ def residuals(model: Model, rows: Outcomes) -> Chart:
     fitted = rows.mean[:, 0] / rows.size
     if model.family.has_classes:
         fitted, axis = rows.mean @ np.arange(1, rows.mean.shape[1] + 1), "fitted mean class, counting from 1"
+    fitted = np.full(len(fitted), fitted[0]) if np.allclose(fitted, fitted[0], 1e-9, 0) else fitted
     shown = np.union1d(few(len(scores)), np.argsort(-np.abs(scores))[:20])
     bins = bins_of(fitted, min(20, len(scores) // 15))
     trend = totals(bins, np.column_stack([fitted, scores])) / np.bincount(bins)[:, None]

@@ -19,9 +19,9 @@ from priorfit.inference.uncertainty.profile import profile_intervals
 from priorfit.inference.uncertainty.summaries import Posterior
 from priorfit.model.model import Model, fitted
 from priorfit.plots import densities, intervals
-from priorfit.plots.chart import COLOURS, GREY, MOST_NAMES, MOST_PANELS, Chart, choose, label, log_axis
+from priorfit.plots.chart import COLOURS, GREY, MOST_NAMES, MOST_PANELS, Chart, choose, label, log_axis, plain
 from priorfit.plots.densities import SCORES, Beliefs, Curve
-from priorfit.priors import Prior
+from priorfit.priors import Flat, Prior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,8 +65,9 @@ def _chosen(model: Model, table: Any, of: Any, most: int) -> tuple[list[int], st
 def coefficients(model: Model, table: Any, of: Any, exp: bool) -> Chart:
     chosen, footnote = _chosen(model, table, of, MOST_NAMES)
     values = table[["estimate", "lower", "upper"]].to_numpy().T
+    names = [plain(name) for name in model.layout.names]
     axis = RATIOS.get(model.family.link.name, "exp(coefficient)") if exp else "coefficient"
-    rows = intervals.Estimates(f"{axis}, with 95% interval", model.layout.names, *(np.exp(values) if exp else values))
+    rows = intervals.Estimates(f"{axis}, with 95% interval", names, *(np.exp(values) if exp else values))
     caption = (
         f"Where a bar crosses the line at {int(exp)}, the direction of that effect is not settled. Each is for one "
         "unit of its own column, so a longer distance from the line need not mean a more important column."
@@ -83,21 +84,27 @@ def pooling(model: Model, table: Any, of: Any) -> Chart:
     terms, parts = pooled_terms(model), []
     for place in choose("pooled term", terms, of, range(len(terms)), MOST_PANELS)[0]:
         rows = table.iloc[np.asarray(model.layout.terms[terms[place]])]
-        names = [name[name.find("[") + 1 : -1] if ":" not in terms[place] else name for name in rows.index]
+        names = [name[name.find("[") + 1 : -1] if ":" not in terms[place] else plain(name) for name in rows.index]
         *ends, raw, sizes = rows[["estimate", "lower", "upper", "unpooled", "n"]].to_numpy().T
         parts.append((intervals.Estimates(f"coefficient of {terms[place]}", names, *ends), raw, sizes))
     return intervals.pooling(parts, 0.0)
 
 
-def posterior(model: Model, table: Any, priors: Mapping[str, Prior], found: Callable[[], Posterior], of: Any) -> Chart:
-    from scipy.interpolate import PchipInterpolator
-
-    chosen, footnote = _chosen(model, table, of, MOST_PANELS)
-    profiles, parts = _profiles(model), []
+def posterior(
+    model: Model,
+    table: Any,
+    priors: Mapping[str, Prior],
+    found: Callable[[], Posterior],
+    has_rows: bool,
+    most: int,
+    of: Any,
+) -> Chart:
+    chosen, footnote = _chosen(model, table, of, most)
+    profiles, parts = _profiles(model) if has_rows or not model.groups else None, []
     quantiles = found().quantiles(model.mode.basis.matrix[chosen], special.ndtr(SCORES)) if model.groups else None
     for row, column in enumerate(chosen):
         name = model.layout.names[column]
-        part = Beliefs(name, (np.empty(0), np.empty(0)), np.nan)
+        part = Beliefs(plain(name), (np.empty(0), np.empty(0)), np.nan)
         if quantiles is not None:
             # The prior of a multinomial model is on each class's coefficient, and not on the reported difference.
             part = part._replace(
@@ -106,16 +113,25 @@ def posterior(model: Model, table: Any, priors: Mapping[str, Prior], found: Call
                 mode=model.coefficients[column],
                 mean=densities.mean_of(quantiles[row]),
             )
-        if profiles is not None and (is_finite := np.isfinite(profiles[column])).sum() > 1:
-            roots = np.linspace(_ROOTS[is_finite][0], _ROOTS[is_finite][-1], 161)
-            values = PchipInterpolator(_ROOTS[is_finite], profiles[column, is_finite])(roots)
-            part = part._replace(likelihood=(values, -(roots**2) / 2), mle=profiles[column, 2])
+        if profiles is not None and np.isfinite(profiles[column]).sum() > 1:
+            part = part._replace(likelihood=_through(profiles[column]), mle=profiles[column, 2])
         elif part.posterior is not None and (log_prior := densities.log_density_of(part.prior)):
             part = part._replace(likelihood=_less_prior(part.posterior, log_prior))
+        elif part.posterior is not None and isinstance(part.prior, Flat):
+            part = part._replace(likelihood=_less_prior(part.posterior, np.zeros_like))
         parts.append(part)
     if profiles is None:
-        footnote += " No fit without the prior is available, so a likelihood here is the posterior over the prior."
+        footnote += " No MLE is available, so a likelihood here is the posterior divided by the prior."
     return densities.beliefs(parts, footnote.strip())
+
+
+def _through(profile: Floats) -> Curve:
+    """Join a profile's points. Its slope against `_ROOTS` changes slowly, and interpolating that keeps it rising."""
+    known, roots = profile[np.isfinite(profile)], _ROOTS[np.isfinite(profile)]
+    fine, middles = np.linspace(roots[0], roots[-1], 161), (roots[1:] + roots[:-1]) / 2
+    slopes = np.interp((fine[1:] + fine[:-1]) / 2, middles, np.diff(known) / np.diff(roots))
+    values = np.append(0, np.cumsum(slopes * np.diff(fine)))
+    return values + np.interp(fine, roots, known - np.interp(roots, fine, values)), -(fine**2) / 2
 
 
 def _less_prior(posterior: Curve, log_prior: Callable[[Floats], Floats]) -> Curve:
@@ -145,9 +161,10 @@ def _profiles(model: Model) -> Floats | None:
     return values
 
 
-def path(params: Any, layout: Layout, of: Any) -> Chart:
-    """The lines that travel furthest are named."""
+def path(params: Any, layout: Layout | None, of: Any) -> Chart:
+    """The lines that travel furthest are named. A saved path has no layout, and only names."""
     params = params.sort_index()
+    layout = layout or Layout(params.shape[1], False, lambda: list(params.columns))
     values, columns = params.to_numpy(), _usual_columns(layout)
     order = columns[np.argsort(-np.abs(values[:, columns]).mean(axis=0), kind="stable")]
     named = choose("coefficient", params.columns, of, order.tolist(), len(COLOURS))[0]
@@ -164,7 +181,7 @@ def _path(named: Any, others: Floats, ax: Axes) -> None:
     ax.set_prop_cycle(color=COLOURS)
     lines = ax.plot(scales, named.to_numpy(), marker=marker)
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
-    names = [label(name, 32) for name in named.columns]
+    names = [label(plain(name), 32) for name in named.columns]
     ax.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     ax.set(xlabel="scale of the prior (tight to wide)", ylabel="coefficient")
     log_axis(ax, "x")

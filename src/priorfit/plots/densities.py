@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,11 +34,18 @@ class Beliefs(NamedTuple):
 
 def density_of(quantiles: Floats) -> Curve:
     """Differentiate the quantiles at `SCORES`, which are nearly straight, so that smoothing them costs no accuracy."""
-    from scipy.signal import savgol_filter
+    values, slopes = _smoother() @ quantiles
+    is_rising = (slopes > 0) & (values == np.maximum.accumulate(values))
+    return values[is_rising], (np.exp(-(SCORES**2) / 2) / np.sqrt(2 * np.pi) / slopes)[is_rising]
 
-    slopes = savgol_filter(quantiles, 15, 3, deriv=1, delta=SCORES[1] - SCORES[0])
-    is_rising = slopes > 0
-    return quantiles[is_rising], (np.exp(-(SCORES**2) / 2) / np.sqrt(2 * np.pi) / slopes)[is_rising]
+
+@cache
+def _smoother() -> Floats:
+    """Return the matrices that give the height and the slope of a cubic through the quantiles near each score."""
+    offsets = SCORES - SCORES[:, None]
+    roots = np.exp(-((offsets / 0.6) ** 2) / 4)
+    fits = np.linalg.pinv(offsets[..., None] ** np.arange(4) * roots[..., None]) * roots[:, None]
+    return np.asarray(fits[:, :2].transpose(1, 0, 2))
 
 
 def mean_of(quantiles: Floats) -> float:
@@ -52,34 +59,57 @@ def log_density_of(prior: Prior | None) -> Callable[[Floats], Floats] | None:
 
 
 def beliefs(parts: Sequence[Beliefs], footnote: str) -> Chart:
-    caption = "The likelihood shows how well each value explains the data, and is highest at the MLE."
+    caption = "The likelihood shows how well each value explains the data, and is highest at the value marked MLE."
     if any(part.posterior is not None for part in parts):
         caption += (
-            " The prior is what was assumed beforehand, and the posterior combines the two. Its mode is the estimate."
+            " The prior is what was assumed beforehand, and the posterior combines the two. Its peak is the estimate."
         )
     return Chart([partial(_beliefs, part) for part in parts], caption, footnote, legend=True)
 
 
 def _beliefs(part: Beliefs, ax: Axes) -> None:
     values, logs = part.likelihood
-    top = 0.0
+    curves = []
     if len(values):
         heights = np.exp(logs - logs.max())
-        heights /= np.trapezoid(heights, values)
-        top = heights.max()
-        ax.plot(values, heights, color=ORANGE, linestyle="--", label="likelihood")
+        curves.append((values, heights / np.trapezoid(heights, values)))
+        ax.plot(*curves[0], color=ORANGE, linestyle="--", label="likelihood", zorder=3)
     if part.posterior is not None:
+        curves.append(part.posterior)
         ax.plot(*part.posterior, color=BLUE, label="posterior")
         ax.fill_between(*part.posterior, color=BLUE, alpha=0.15, linewidth=0)
-        top = max(top, part.posterior[1].max(initial=0))
-    marks = (("MLE", part.mle, "v", ORANGE), ("mode", part.mode, "o", BLUE), ("mean", part.mean, "|", "black"))
-    for name, value, marker, colour in marks:
-        if np.isfinite(value):
-            ax.plot(value, 0, marker, color=colour, markersize=7 + 6 * (marker == "|"), clip_on=False, label=name)
-    if log_prior := log_density_of(part.prior):
-        left, right = ax.set_xlim(ax.get_xlim())
-        grid = np.linspace(left, right, 400)
+    top = max((heights.max(initial=0) for _, heights in curves), default=0)
+    log_prior = log_density_of(part.prior)
+    if view := _view(part, curves, log_prior):
+        ax.set_xlim(view)
+    if log_prior:
+        grid = np.linspace(*ax.set_xlim(ax.get_xlim()), 400)
         ax.plot(grid, density := np.exp(log_prior(grid)), color=GREY, label="prior", zorder=1)
         top = max(top, min(density.max(), 1.5 * top))
+    # The three are often equal, so they lie above, on and below the axis.
+    marks = (("MLE", part.mle, 7, 10, ORANGE), ("mode", part.mode, "o", 5, BLUE), ("mean", part.mean, 6, 7, "black"))
+    for name, value, marker, size, colour in marks:
+        if np.isfinite(value):
+            ax.plot(value, 0, marker=marker, ls="none", ms=size, color=colour, clip_on=False, zorder=4, label=name)
     ax.set(ylim=(0, 1.08 * top or 1), yticks=[], xlabel=label(part.name, 32))
+    ax.tick_params(axis="x", pad=5)
     ax.spines["left"].set_visible(False)
+
+
+def _view(
+    part: Beliefs, curves: Sequence[Curve], log_prior: Callable[[Floats], Floats] | None
+) -> tuple[float, float] | None:
+    """Leave out the long tails, but reach the peak of a prior that pulls from nearby."""
+    marks = np.array([part.mle, part.mode, part.mean])
+    bodies = [values[heights > 0.01 * heights.max(initial=0)] for values, heights in curves]
+    if len(bodies) == 2 and len(body := bodies[1]):  # a likelihood may never fall away
+        bodies[0] = bodies[0].clip(body[0] - np.ptp(body), body[-1] + np.ptp(body))
+    shown = np.concatenate([marks[np.isfinite(marks)], *bodies])
+    if not len(shown) or not (width := np.ptp(shown)):
+        return None
+    if log_prior and np.ptp(np.nan_to_num(log_prior(shown), neginf=0)) > 3:
+        grid = shown.mean() + width * np.linspace(-5, 5, 401)
+        if 0 < (peak := log_prior(grid).argmax()) < len(grid) - 1:
+            shown = np.append(shown, grid[peak])
+    margin = 0.06 * np.ptp(shown)
+    return shown.min() - margin, shown.max() + margin

@@ -11,12 +11,11 @@ from scipy import special
 
 from priorfit.arrays import Floats, Integers
 from priorfit.data.columns import Column, Factor, is_days
-from priorfit.display.summary import number
 from priorfit.errors import listing
 from priorfit.inference.prediction import predict
 from priorfit.inference.uncertainty.responses import is_count
 from priorfit.model.model import Model
-from priorfit.plots.chart import COLOURS, MOST_PANELS, Chart, choose, few, label
+from priorfit.plots.chart import COLOURS, MOST_PANELS, Chart, brief, choose, few, label, shortened
 from priorfit.plots.inputs import columns_of, most_telling_first, partners_of, plain_encoder, typical
 from priorfit.plots.intervals import name_rows
 from priorfit.plots.outcomes import Outcomes, bins_of, outcomes_of, response_label, totals
@@ -55,18 +54,19 @@ def effects(model: Model, table: Any, predict_interval: Callable[..., Any], of: 
     drawn = [effect.of(names[place]) for place in chosen]
     panels = [partial(_draw, one, _limits(drawn)) for one in drawn]
     if len(names) > 1:
-        held = [f"{name} = {_written(value)}" for name, value in effect.typical.items()]
-        footnote += f" The other columns are held at their median or commonest value: {listing(held, 6)}."
-    dots = "a row" if effect.shows_rows else "the mean of some neighbouring rows"
+        held = [f"{shortened(name, 24)} = {_written(value)}" for name, value in effect.typical.items()]
+        footnote += f" The other columns are held at their median or commonest value: {listing(held, 5)}."
+    dots = "one row" if effect.shows_rows else "the mean of some similar rows"
     caption = (
-        f"The model's prediction as one column changes, with its 95% band. A faint dot is {dots}, adjusted for the "
-        "other columns. Dots that curve away from the line mean that the model misses that shape."
+        f"The model's prediction as one column changes, with its 95% band. A faint mark is {dots}, adjusted for the "
+        "other columns. Marks that curve away from the line mean that the model misses that shape."
     )
-    return Chart(panels, caption, f"{footnote} {rows.footnote}".strip(), legend=model.family.has_classes)
+    height = 2.9 * (len(panels) == 1 and isinstance(drawn[0].grid, Factor) and len(drawn[0].grid) < 6)
+    return Chart(panels, caption, f"{footnote} {rows.footnote}".strip(), height, legend=model.family.has_classes)
 
 
 def _written(value: Column) -> str:
-    return label(value.value(0), 24).replace(r"\$", "$") if isinstance(value, Factor) else f"{number(value[0], 4)}"
+    return shortened(value.value(0), 24) if isinstance(value, Factor) else brief(value[0])
 
 
 class _Effect:
@@ -172,13 +172,13 @@ def _draw(drawn: Drawn, limits: tuple[float, float], ax: Axes) -> None:
     handles = []
     for k, (line, colour) in enumerate(zip(lines, COLOURS, strict=False)):
         faint: Any = {"color": colour, "alpha": 0.25 if len(line.dots) > 60 else 0.5, "linewidths": 0}
-        faint |= {"s": 8 if len(line.dots) > 60 else 18, "rasterized": True}
+        faint |= {"s": 8, "rasterized": True} if len(line.dots) > 60 else {"s": 22, "marker": "x", "linewidths": 1}
         if isinstance(grid, Factor):
             shift = 0.7 * (k - (len(lines) - 1) / 2) / len(lines)
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(line.dots)) * (len(line.dots) > len(grid))
             ax.scatter(line.dots, line.places + shift + jitter / len(lines), **faint)
             ax.hlines(places := np.arange(len(grid)) + shift, line.lower, line.upper, color=colour)
-            handles += ax.plot(line.mean, places, "|", color=colour, markeredgewidth=2, label=label(line.name, 32))
+            handles += ax.plot(line.mean, places, "o", color=colour, markersize=4, label=label(line.name, 32))
         else:
             ax.scatter(line.places, line.dots, **faint)
             ax.fill_between(grid, line.lower, line.upper, color=colour, alpha=0.18, linewidth=0)

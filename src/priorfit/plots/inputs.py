@@ -49,7 +49,7 @@ def typical(column: Column, weights: Floats) -> Column:
     return np.quantile(column.astype(float), [0.5], method="inverted_cdf", weights=weights)
 
 
-def _columns_by_term(model: Model) -> dict[str, list[str]]:
+def columns_by_term(model: Model) -> dict[str, list[str]]:
     encoder = plain_encoder(model)
     if not isinstance(encoder, TermEncoder):
         return {}
@@ -62,12 +62,12 @@ def _columns_by_term(model: Model) -> dict[str, list[str]]:
 
 def partners_of(model: Model, name: str) -> list[str]:
     """Return the columns that share a term with this one."""
-    return [other for names in _columns_by_term(model).values() if name in names for other in names if other != name]
+    return [other for names in columns_by_term(model).values() if name in names for other in names if other != name]
 
 
 def most_telling_first(model: Model, table: Any) -> list[int]:
     """Order the columns: those that are smoothed or pooled, and then the rest by their clearest coefficient."""
-    layout, by_term = model.layout, _columns_by_term(model)
+    layout, by_term = model.layout, columns_by_term(model)
     places = {name: place for place, name in enumerate(plain_encoder(model).columns)}
     terms = {int(position): term for term, positions in layout.terms.items() for position in positions}
     names = [name for term, batch in layout.batches.items() if batch.kind != "factor" for name in by_term[term]]

@@ -9,8 +9,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.display.summary import number
-from priorfit.plots.chart import BLUE, GREY, MOST_NAMES, MOST_PANELS, ORANGE, Chart, choose, few, label, log_axis
+from priorfit.plots.chart import (
+    BLUE,
+    GREY,
+    MOST_NAMES,
+    ORANGE,
+    Chart,
+    brief,
+    choose,
+    few,
+    label,
+    log_axis,
+    plain,
+    with_interval,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +39,7 @@ class Estimates(NamedTuple):
         return Estimates(self.axis, [self.names[row] for row in rows], *(values[rows] for values in self[2:]))
 
 
-def name_rows(ax: Axes, names: Sequence[Any], most: int = 44) -> None:
+def name_rows(ax: Axes, names: Sequence[Any], most: int = 40) -> None:
     ax.set_yticks(range(len(names)), [label(name, most) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -42,7 +54,7 @@ def forest(parts: Sequence[Estimates], caption: str, footnote: str = "", null: f
 def _forest(rows: Estimates, null: float | None, ax: Axes) -> None:
     _bars(rows, null, ax)
     cells = zip(rows.estimate, rows.lower, rows.upper, strict=True)
-    texts = ["none" if np.isnan(x) else f"{number(x, 3)}  ({number(a, 3)} to {number(b, 3)})" for x, a, b in cells]
+    texts = ["none" if np.isnan(x) else "{}  ({})".format(*with_interval(x, a, b)) for x, a, b in cells]
     side = ax.secondary_yaxis("right")
     side.set_ticks(range(len(texts)), texts, fontsize="small")
     side.tick_params(length=0)
@@ -80,7 +92,7 @@ def pooling(parts: Sequence[tuple[Estimates, Floats, Floats]], centre: float) ->
 
 def _moves(rows: Estimates, raw: Floats, sizes: Floats, centre: float, ax: Axes) -> None:
     order = np.argsort(-rows.estimate, kind="stable")
-    names = [f"{name}{f' (n = {n:,.6g})' * bool(n >= 0)}" for name, n in zip(rows.names, sizes, strict=True)]
+    names = [f"{name}{f' (n = {brief(n)})' * bool(n >= 0)}" for name, n in zip(rows.names, sizes, strict=True)]
     ax.plot(raw[order], range(len(raw)), "x", color=ORANGE, zorder=3, label="the group's own data")
     ax.axvline(centre, color=GREY, linewidth=0.8, label="centre of the prior")
     _bars(rows._replace(names=names).take(order), None, ax)
@@ -96,11 +108,12 @@ def _shrinkage(rows: Estimates, raw: Floats, sizes: Floats, centre: float, ax: A
     ax.set(xlabel="from the group's own data", ylabel="pooled", title=label(rows.axis, 60))
 
 
-def sensitivity(table: Any, curve: Any, usual: Sequence[int] | None, of: Any) -> Chart:
+def sensitivity(table: Any, curve: Any, usual: Sequence[int] | None, most: int, of: Any) -> Chart:
     """Draw the frames of a `Sensitivity`. Conflicts come first, and then the sizes that the prior decides."""
-    order = np.arange(len(table)) if usual is None else np.union1d(usual, np.flatnonzero(table["conflict"]))
+    conflicts = np.flatnonzero(table["conflict"])
+    order = np.arange(len(table)) if usual is None else np.array([*dict.fromkeys([*usual, *conflicts])], int)
     order = order[np.lexsort([table["size"].iloc[order] != "prior", ~table["conflict"].iloc[order]])]
-    chosen, footnote = choose("parameter", list(table.index), of, order.tolist(), MOST_PANELS)
+    chosen, footnote = choose("parameter", list(table.index), of, order.tolist(), most)
     count = len(curve) // len(table)
     caption = (
         "Each estimate and its 95% interval, as the prior is made tighter (left) or wider (right) than it was stated. "
@@ -122,5 +135,5 @@ def _under_widths(curve: Any, ax: Axes) -> None:
     ax.fill_between(widths, lower, upper, color=BLUE, alpha=0.18, linewidth=0, label="95% interval")
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.axvline(1, color=ORANGE, linestyle=":", label="the stated prior")
-    ax.set(xlabel="relative width of the prior", title=label(curve.index[0][0], 30))
+    ax.set(xlabel="relative width of the prior", title=label(plain(str(curve.index[0][0])), 30))
     log_axis(ax, "x")

@@ -55,10 +55,10 @@ def pooling(uncertainty: Uncertainty, groups: Sequence[Any]) -> Chart:
     return intervals.pooling([part], float(prior.untruncated().mean()))
 
 
-def posterior(uncertainty: Uncertainty, groups: Sequence[Any] | None, of: Any) -> Chart:
+def posterior(uncertainty: Uncertainty, groups: Sequence[Any] | None, most: int, of: Any) -> Chart:
     estimate, model, footnote = uncertainty.estimate, uncertainty.model, ""
     if groups is not None:
-        chosen, footnote = chosen_groups(estimate, groups, of, MOST_PANELS)
+        chosen, footnote = chosen_groups(estimate, groups, of, most)
         parts = [_conjugate(estimate, k)._replace(name=f"{model.free_names[0]} of {groups[k]}") for k in chosen]
         footnote += " The learned prior is held at its best value." * (estimate.pool is not None)
     else:
@@ -85,7 +85,10 @@ def _conjugate(estimate: Estimate, group: int) -> Beliefs:
 def _marginal(uncertainty: Uncertainty, row: int) -> Beliefs:
     estimate, model = uncertainty.estimate, uncertainty.model
     index, name, found = model.free[row], model.free_names[row], uncertainty.intervals(tail_of(0.95))
-    part = Beliefs(name, _profile(estimate, index, 0, found.ends[:, row, 0]), estimate.mle[index, 0])
+    mle, se = estimate.mle[index, 0], uncertainty.inference.se[row, 0]
+    if not model.has_prior and found.methods[0].startswith("Wald"):  # the profile is a parabola, and slow to trace
+        return Beliefs(name, (mle + se * SCORES, -(SCORES**2) / 2), mle)
+    part = Beliefs(name, _profile(estimate, index, 0, found.ends[:, row, 0]), mle)
     if not model.has_prior:
         return part
     draws = uncertainty.draws(even_uniforms(uncertainty.width, 50_000))[index, :, 0]
@@ -121,10 +124,13 @@ def _profile(estimate: Estimate, index: int, group: int, ends: Floats) -> Curve:
         tries = (centre + side * width * 0.5 * 1.5 ** np.arange(7)).clip(lower[index, 0], upper[index, 0])
         return float(next((end for end in tries if at(end) < floor), tries[3]))
 
-    values = np.linspace(edge(-1), edge(1), 301 if not others else 21 if np.max(estimate.n) > 10_000 else 61)
+    left, right = edge(-1), edge(1)
+    is_long = model.family.parameters[model.names[index]].lower == 0 and 0 < 10 * centre < right
+    spaced, left = (np.geomspace, max(left, centre / 100)) if is_long else (np.linspace, left)
+    values = spaced(left, right, 301 if not others else 9 if np.max(estimate.n) > 10_000 else 41)
     logs = np.array([at(value) for value in values])
     values, logs = values[logs > floor - 100], logs[logs > floor - 100]
     if len(values) < 4 or not others:
         return values, logs
-    fine = np.linspace(values[0], values[-1], 301)
+    fine = spaced(values[0], values[-1], 301)
     return fine, CubicSpline(values, logs)(fine)

@@ -14,7 +14,7 @@ from priorfit.distributions.families.categorical import Categorical
 from priorfit.distributions.sample import Sample
 from priorfit.errors import InputError
 from priorfit.plots import checks
-from priorfit.plots.chart import BLUE, GREY, MOST_PANELS, Chart, Panel, choose, label
+from priorfit.plots.chart import BLUE, GREY, Chart, Panel, choose, label
 from priorfit.plots.intervals import name_rows
 from priorfit.plots.outcomes import MOST_COPIES, copies_of
 
@@ -31,7 +31,7 @@ def chosen_groups(estimate: Estimate, groups: Sequence[Any] | None, of: Any, mos
     if groups is None:
         return [0], ""
     is_found, rows = ~np.isnan(estimate.theta[0]), estimate.description()
-    sizes = rows.n if rows.size is None else rows.total(rows.size)
+    sizes = rows.total(rows.size) if isinstance(rows, Sample) and rows.size is not None else rows.n
     order = np.argsort(-sizes, kind="stable")
     chosen, footnote = choose("group", groups, of, order[is_found[order]].tolist(), most)
     if not chosen or not is_found[chosen].all():
@@ -39,8 +39,8 @@ def chosen_groups(estimate: Estimate, groups: Sequence[Any] | None, of: Any, mos
     return chosen, footnote and f"{footnote[:-1]}: those with the most data."
 
 
-def fit(estimate: Estimate, groups: Sequence[Any] | None, of: Any) -> Chart:
-    chosen, footnote = chosen_groups(estimate, groups, of, MOST_PANELS)
+def fit(estimate: Estimate, groups: Sequence[Any] | None, most: int, of: Any) -> Chart:
+    chosen, footnote = chosen_groups(estimate, groups, of, most)
     rows = estimate.rows()
     panels = [_panel(estimate, rows.select(np.array([k])), k, "" if groups is None else groups[k]) for k in chosen]
     caption = "The data are in grey, and the fitted distribution in blue."
@@ -50,17 +50,24 @@ def fit(estimate: Estimate, groups: Sequence[Any] | None, of: Any) -> Chart:
 
 
 def qq(estimate: Estimate) -> Chart:
+    footnote = f"From a random sample of {MOST_COPIES:,} values." * bool(np.sum(estimate.n) > MOST_COPIES)
+    if estimate.rows().censoring is not None:
+        footnote += " A censored value is drawn from the fitted distribution, which flatters the fit."
+    return checks.qq(residuals(estimate), footnote.strip())
+
+
+def residuals(estimate: Estimate) -> Floats:
+    """Return the quantile residuals of the values that have a fit, or of a sample of them."""
     rows = estimate.rows()
-    footnote = f"From a random sample of {MOST_COPIES:,} values." * bool(np.sum(rows.n) > MOST_COPIES)
     rows = rows.take(copies_of(rows.row_weights))
     theta = estimate.theta if rows.codes is None else estimate.theta[:, rows.codes]
-    lower, upper = _ranges(estimate, rows)
-    if rows.censoring is not None:
-        footnote += " A censored value is drawn from the fitted distribution, which flatters the fit."
     if np.isnan(theta).any(axis=0).all():
         raise InputError("No group has an estimate, so there is nothing to draw. See reasons.")
-    shares = (np.where(np.isnan(theta[0]), np.nan, _at_most(estimate, rows, end, theta)) for end in (lower, upper))
-    return checks.qq(checks.normal_scores(*shares), footnote.strip())
+    below, up_to = (_at_most(estimate, rows, end, theta) for end in _ranges(estimate, rows))
+    is_used = ~np.isnan(theta[0] + up_to)
+    if estimate.model.family.name == "uniform":  # its ends are fitted to the extreme values, which are no outliers
+        is_used &= (up_to > 1e-12) & (below < 1 - 1e-12)
+    return checks.normal_scores(below[is_used], up_to[is_used])
 
 
 def _ranges(estimate: Estimate, rows: Sample) -> Floats:
@@ -120,7 +127,7 @@ def _histogram(estimate: Estimate, rows: Sample, theta: Floats, ax: Axes) -> Non
     if estimate.model.family.support.discrete:
         margin = np.ceil(3 * np.sqrt(high + 1) / len(some))  # a few values do not show the distribution's range
         most = estimate.model.family.support.upper if rows.size is None or not has_trials else rows.size.max()
-        low, high = max(low - margin, 0), min(high + margin, most)
+        low, high = max(low - margin, estimate.model.family.support.lower), min(high + margin, most)
         step = np.ceil((high - low + 1) / _MOST_BARS)
         edges = np.arange(low - 1, high + step, step) + 0.5
         centres = edges[:-1] + step / 2
@@ -129,6 +136,9 @@ def _histogram(estimate: Estimate, rows: Sample, theta: Floats, ax: Axes) -> Non
         ax.locator_params(axis="x", integer=True)
     else:
         edges = np.histogram_bin_edges(some, int(np.clip(2 * len(some) ** 0.4, 4, _MOST_BARS)), (low, high))
+        if (some == np.rint(some)).all() and high > low:  # or else some bars would hold one more whole number
+            step = np.ceil(edges[1] - edges[0])
+            edges = np.arange(np.floor(low), high + step + 0.5, step) - 0.5
         heights = np.histogram(y, edges, weights=weights)[0] / np.diff(edges)
         fine = edges[0] + np.ptp(edges) * np.linspace(-0.06, 1.06, 400)
         density = np.diff(_expected(estimate, rows, theta, fine)) / np.diff(fine)
@@ -158,7 +168,7 @@ def _survival(estimate: Estimate, rows: Sample, theta: Floats, ax: Axes) -> None
         ax.fill_between(grid, least, most, step="post", **_BARS | {"label": "what the data allow"})
         expected = 1 - _expected(estimate, rows, theta, grid)
     ax.plot(grid, expected, color=BLUE, label="fitted")
-    ax.set(xlabel="value", ylabel="share above the value", ylim=(0, 1.03))
+    ax.set(xlabel="value", ylabel="share above the value")
 
 
 def _kaplan_meier(entries: Floats, exits: Floats, is_event: Any, grid: Floats) -> Floats:

@@ -1,61 +1,101 @@
 """The Python that makes a fit again. Whatever holds a value for each row appears only as a variable's name."""
 
-import re
+import ast
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
+import numpy as np
+
+from priorfit import priors
 from priorfit.distributions.estimate import Estimate
+from priorfit.distributions.sample import Sample
 from priorfit.model.model import Model
 from priorfit.priors import MultivariateNormal, Prior
+from priorfit.priors.groups import ByGroup
+from priorfit.report.page import Code
+
+LOADED = Code('import priorfit as pf\n\nfit = pf.load(path)\nfit.report("report.html")', ["path"])
 
 
-def regression_code(model: Model, prior: Any) -> str:
+def regression_code(model: Model, prior: Any) -> Code:
     """`prior` is as it was stated, or `...` if that is not known."""
     description, family, base = model.description, model.family, model.training.problem.base or model.training.problem
-    arguments = [repr(description.formula), "data"] if description.formula else ["X", "y"]
+    origin, observed = model.training.origin, model.mode.loss.rows.observed
+    arguments = [repr(description.formula), _data(origin.frame)] if description.formula else ["X", "y"]
+    by_row = {role: repr(name) if name else role for role, name in description.options.items()}
+    if by_row.get("trials") == "trials" and model.mode.loss.rows.is_in_memory and origin.kept is None:
+        by_row["trials"] = _constant(observed.trials) or "trials"
     options = {
         "link": family.link.name != family.default_link and repr(family.link.name),
         "prior": prior is not None and _prior(prior),
         "known": model.known and repr(dict(model.known)),
-        **{role: repr(name) if name else role for role, name in description.options.items()},
+        **by_row,
         "intercept": not (description.formula or base.layout.has_intercept) and "False",
     }
     return _call("glm", [*arguments, repr(family.name)], options)
 
 
-def distribution_code(estimate: Estimate, is_grouped: bool) -> str:
-    model, rows, pool = estimate.model, estimate.description(), estimate.pool
+def distribution_code(estimate: Estimate, is_grouped: bool) -> Code:
+    model, pool = estimate.model, estimate.pool
+    rows: Sample = estimate.description()
     learned = {} if pool is None else pool.population.others(pool.mode)
     known = {name: value for name, value in model.known.items() if name not in (*learned, *model.assumed)}
     prior = "learn" if pool else ... if model.by_group else model.joint or dict(model.priors)
-    given = {"weights": rows.weights, model.family.size_name or "": rows.size}
-    given |= {"censored": rows.censoring, "truncated": rows.truncation}
+    given = {"weights": rows.weights, "censored": rows.censoring, "truncated": rows.truncation}
+    name, size = model.family.name, model.family.size_name or ""
     options = {
         "prior": prior and _prior(prior),
         "known": known and repr(known),
-        **{name: values is not None and name for name, values in given.items()},
+        size: rows.size is not None and (_constant(rows.size) or size),
+        **{role: values is not None and role for role, values in given.items()},
+        "levels": name == "categorical" and _literal(list(model.names), "levels"),
         "by": is_grouped and "groups",
     }
-    name = model.family.name
     code = _call("fit", [name if "." in name else repr(name), "values"], options)
-    return "import scipy.stats\n" * ("." in name) + code
+    return code._replace(text="import scipy.stats\n" * ("." in name) + code.text)
 
 
-def _call(function: str, arguments: list[str], options: Mapping[str, Any]) -> str:
+def _data(frame: Any) -> str:
+    if not getattr(frame, "read_from", None):
+        return "data"
+    path, options = frame.read_from
+    given = {f.name: value for f in fields(options) if (value := getattr(options, f.name)) != f.default}
+    if given.keys() <= {"wanted"}:
+        return repr(path)
+    given = {name: sorted(value) if isinstance(value, tuple | frozenset) else value for name, value in given.items()}
+    return f"pf.read({path!r}, {', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+
+def _constant(values: Any) -> str:
+    return f"{values[0]:.15g}" if np.size(values) and np.ndim(values) and not np.ptp(values) else ""
+
+
+def _literal(values: list[Any], name: str) -> str:
+    return repr(values) if len(values) <= 30 and all(type(x) in (str, int, bool) for x in values) else name
+
+
+def _call(function: str, arguments: list[str], options: Mapping[str, Any]) -> Code:
     arguments = [*arguments, *(f"{name}={text}" for name, text in options.items() if text)]
     call = f"fit = pf.{function}({', '.join(arguments)})"
     if len(call) > 90:
         call = "\n    ".join([f"fit = pf.{function}(", *(f"{argument}," for argument in arguments)]) + "\n)"
-    return f'import priorfit as pf\n\n{call}\nfit.report("report.html")'
+    names = (node.id for node in ast.walk(ast.parse(call)) if isinstance(node, ast.Name))
+    needs = [name for name in dict.fromkeys(names) if name not in ("fit", "pf", "scipy")]
+    return Code(f'import priorfit as pf\n\n{call}\nfit.report("report.html")', needs)
 
 
-def _prior(prior: Any) -> str:
+def _prior(prior: Any, name: str = "prior") -> str:
     """One that cannot be written out in full becomes a variable too."""
     if isinstance(prior, Mapping):
-        return "{" + ", ".join(f"{name!r}: {_prior(one)}" for name, one in prior.items()) + "}"
-    if not isinstance(prior, Prior):
-        return "prior" if prior is ... else repr(prior)
-    text = prior.describe(12)
-    if "..." in text or isinstance(prior, MultivariateNormal):
-        return "prior"
-    return re.sub(r"(^|[ =])([A-Z]\w+\()", r"\1pf.\2", text)
+        parts = {key: _prior(one, "") for key, one in prior.items()}
+        return "{" + ", ".join(f"{key!r}: {text}" for key, text in parts.items()) + "}" if all(parts.values()) else name
+    if prior is ... or isinstance(prior, MultivariateNormal | ByGroup):
+        return name
+    tree = ast.parse(prior.describe(15) if isinstance(prior, Prior) else repr(prior), mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in priors.__all__:
+            node.id = f"pf.{node.id}"
+        elif isinstance(node, ast.Name) or (isinstance(node, ast.Constant) and node.value is ...):
+            return name
+    return ast.unparse(tree)

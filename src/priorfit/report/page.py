@@ -1,41 +1,46 @@
 """A report's parts, and how they become one file."""
 
-import base64
 import os
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from priorfit.data.writing import replacing
 from priorfit.display.summary import Table, printable
-from priorfit.plots.chart import Chart, as_svg
+from priorfit.plots.chart import Chart
+from priorfit.report.images import images_of
+from priorfit.version import __version__
 
 
-class Picture(NamedTuple):
-    """With no `chart`, the text says why."""
+class Verdict(NamedTuple):
+    tone: str  # "good", "bad" or "neutral"
+    headline: str
+    meaning: str
+    detail: str = ""  # for whoever made the model
 
-    title: str
-    chart: Chart | None
+
+class Code(NamedTuple):
     text: str
+    needs: Sequence[str] = ()  # the variables that the reader must supply
+    is_shell: bool = False
 
 
 class Report(NamedTuple):
     title: str
     subtitle: str
-    verdict: str  # a word or two
-    reason: str
-    findings: Sequence[str]
+    verdict: Verdict
     notes: Sequence[str]
-    guide: str  # to the tables
-    tables: Sequence[Table]
+    findings: Sequence[str]
+    guide: str  # to the table
+    table: Table | None
+    prior: str
+    influence: Sequence[str]  # of the prior
+    pictures: Sequence[tuple[str, Chart]]
+    left_out: Sequence[str]
     facts: Sequence[tuple[str, str]]
-    prior: Sequence[str]
-    prior_tables: Sequence[Table]
-    pictures: Sequence[Picture]
-    code: str
-    language: str
+    more_tables: Sequence[Table]
+    code: Code
 
 
 def write(report: Report, path: str | os.PathLike[str]) -> None:
@@ -47,7 +52,6 @@ def write(report: Report, path: str | os.PathLike[str]) -> None:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters["image"] = lambda chart: base64.b64encode(as_svg(chart)).decode()
+    page = environment.get_template("page.html").render(report._asdict(), version=__version__, images_of=images_of)
     with replacing(path) as file:
-        page = environment.get_template("page.html").render(report._asdict(), version=version("priorfit"))
         file.write(page.encode())

@@ -1,47 +1,91 @@
-"""What a report says in plain words."""
+"""What a report says of a fit's soundness and of its prior, in plain words."""
 
-import re
+from collections.abc import Collection
 from typing import Any
 
-from priorfit.display.regression import RATIOS
-from priorfit.errors import listing
-from priorfit.model.model import Model
-from priorfit.plots.coefficients import clearest_first, own_columns
-from priorfit.plots.outcomes import response_label
+import numpy as np
+from scipy import special
 
-VERDICTS = {
-    "good": "No simpler or richer model that was tried predicts clearly better.",
-    "overfit": "The model follows noise in the data, and will do worse on new cases than it seems to here.",
-    "underfit": "The model misses a pattern that the data show.",
-    "inconclusive": "The data cannot tell whether this model is too simple or too rich.",
-}
+from priorfit.arrays import Floats
+from priorfit.errors import listing
+from priorfit.plots.chart import plain
+from priorfit.report.page import Verdict
+
 NO_PRIOR = "None was used: the estimates are those that fit the data best (maximum likelihood)."
 PRIOR = "A prior says which values were thought plausible before seeing the data. Here it is: {}."
-COLUMNS = "The MLE is the value that fits the data best. Under a prior, the mode is the estimate."
-INTERVALS = "The true value probably lies between the ends of its 95% interval, if the model is right."
+INTERVALS = "If the model is right, the true value probably lies between the two ends of its 95% interval."
+
+_VERDICTS = {
+    "good": Verdict(
+        "good",
+        "Good: no fault was found",
+        "Each row was left out in turn and predicted from the others. No simpler or richer model did clearly better.",
+    ),
+    "overfit": Verdict(
+        "bad", "Overfit: the model follows noise", "It will do worse on new cases than it seems to do on these."
+    ),
+    "underfit": Verdict(
+        "bad", "Underfit: the model misses a pattern", "A richer model predicts better, so these estimates may mislead."
+    ),
+    "inconclusive": Verdict(
+        "neutral", "Inconclusive", "The data cannot tell whether the model is too simple or too rich."
+    ),
+}
+_ANDERSON_DARLING = 3.86  # passed once in 100 by a distribution that was not fitted, and less often by one that was
+_LEAST_GAP = 0.02
 
 
-def regression_guide(model: Model, exp: bool) -> str:
-    change = "one more unit of a column, or for a level against its base level, with the other columns unchanged"
-    if exp:
-        what = {"logit": "the odds", "log": "the mean", "cloglog": "the hazard"}[model.family.link.name]
-        what += " of a higher class" * (model.family.name == "ordinal")
-        ratio = RATIOS[model.family.link.name]
-        return f"Each {ratio} multiplies {what} for {change}. So 1 means no effect, and 2 a doubling. {INTERVALS}"
-    scale = f" (on the {model.family.link.name} scale)" * (model.family.link.name != "identity")
-    return f"Each estimate is the change in the response{scale} for {change}. So 0 means no effect. {INTERVALS}"
+def not_checked(why: str) -> Verdict:
+    return Verdict(
+        "neutral", "Not checked", "The estimates stand, but how well the model suits the data is untested.", why
+    )
 
 
-def regression_findings(model: Model, table: Any) -> list[str]:
-    """Say which directions are clear, if a coefficient's sign is that of its effect on the response."""
-    layout, link = model.layout, model.family.link.name
-    is_plain = not any(re.search(r":|(?<!\bC)(?<!\bpool)(?<!\bsmooth)\(", term) for term in layout.terms)
-    rows = table.iloc[clearest_first(model, table)]
-    if not len(own_columns(layout)):
-        return []
-    up, down = rows["lower"] > 0, rows["upper"] < 0
-    words = ["Clearly positive", "Clearly negative"]
-    if is_plain and layout.repeats == 1 and not link.startswith("inverse"):
-        words = [f"Go with a {way} {response_label(model)}" for way in ("higher", "lower")]
-    groups = {words[0]: up, words[1]: down, "No clear direction, which need not mean no effect": ~(up | down)}
-    return [f"{text}: {listing(list(rows.index[which]), 8)}." for text, which in groups.items() if which.any()]
+def regression_verdict(diagnosis: Any) -> Verdict:
+    verdict = _VERDICTS[diagnosis.verdict]
+    if not diagnosis.reason.startswith("No stronger or weaker prior"):
+        verdict = verdict._replace(detail=diagnosis.reason)
+    if diagnosis.overdispersion:
+        meaning = f"{verdict.meaning} The data vary more than the model allows, so its intervals are too narrow."
+        headline = "Overconfident: the intervals are too narrow" if verdict.tone == "good" else verdict.headline
+        return verdict._replace(tone="bad", headline=headline, meaning=meaning)
+    return verdict
+
+
+def distribution_verdict(residuals: Floats) -> Verdict:
+    """Judge quantile residuals. With many values any distribution fails a test, so the gap must also be large."""
+    scores, count = np.sort(residuals), len(residuals)
+    if count < 10:
+        return Verdict(
+            "neutral", "Inconclusive", "There are too few values to tell whether this distribution suits them."
+        )
+    places = (np.arange(count) + 0.5) / count
+    statistic = -count - 2 * places @ (special.log_ndtr(scores) + special.log_ndtr(-scores[::-1]))
+    gap = np.abs(special.ndtr(scores) - places).max()
+    detail = f"Anderson and Darling's statistic is {statistic:,.2f}, and the largest gap in cumulative share {gap:.1%}."
+    if statistic > _ANDERSON_DARLING and gap > _LEAST_GAP:
+        meaning = "The data depart from it by more than chance explains, so the estimates and intervals may mislead."
+        return Verdict("bad", "Poor fit: the data do not follow this distribution", meaning, detail)
+    meaning = (
+        "The data do not clearly depart from this distribution. That is no proof of it, least of all in the tails."
+    )
+    return Verdict("good", "Good: no fault was found", meaning, detail)
+
+
+def influence(table: Any, wanted: Collection[str] | None) -> list[str]:
+    """Put the table of a `Sensitivity` into words. Beyond the `wanted` rows, only a conflict is mentioned."""
+    is_wanted = table.index.isin(table.index if wanted is None else wanted)
+    found = {
+        "The prior disagrees with the data on {}, and should be checked.": table["conflict"],
+        "The direction of {} comes from the prior: the data alone do not settle it.": is_wanted
+        & (table["direction"] == "prior"),
+        "The size of {} depends on the prior: a wider one would change it.": is_wanted & (table["size"] == "prior"),
+    }
+    sentences = [
+        text.format(listing([plain(str(name)) for name in table.index[which]], 8))
+        for text, which in found.items()
+        if which.any()
+    ]
+    if sentences or not is_wanted.any():
+        return sentences
+    return ["The fit was repeated under wider priors, and barely changed. So the data decide these estimates."]

@@ -12,7 +12,7 @@ from priorfit.distributions.conjugate import Updated
 from priorfit.errors import InputError, listing
 from priorfit.inference.uncertainty.hyperparameters import is_quasi
 from priorfit.plots import checks, coefficients, effects, intervals, parameters, samples
-from priorfit.plots.chart import Chart, show
+from priorfit.plots.chart import MOST_PANELS, Chart, show
 from priorfit.plots.inputs import has_columns
 from priorfit.plots.outcomes import outcomes_of
 
@@ -26,7 +26,13 @@ class Kind(NamedTuple):
     takes_names: bool = True
 
 
-def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None) -> dict[str, Kind]:
+def has_rows(result: Any) -> bool:
+    """A result that was loaded or unpickled has none."""
+    return "_record" not in vars(result)
+
+
+def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None, most: int = MOST_PANELS) -> dict[str, Kind]:
+    """`most` limits the panels of the plots about the prior."""
     model, table = fit._model, cache(fit.table)
     rows, has_residuals = cache(lambda: outcomes_of(model)), fit.family != "multinomial"
 
@@ -39,7 +45,7 @@ def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None) -> dict[str, 
     )
     has_smooth = any(batch.kind == "smooth" for batch in model.layout.batches.values())
     return {
-        **({"effects": effect} if has_smooth and not exp else {}),
+        **({"effects": effect} if has_smooth and has_rows(fit) and not exp else {}),
         "coefficients": Kind(
             "Estimates and their intervals", lambda of: coefficients.coefficients(model, table(), of, exp)
         ),
@@ -51,10 +57,12 @@ def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None) -> dict[str, 
         ),
         "posterior": Kind(
             "Prior, likelihood and posterior",
-            lambda of: coefficients.posterior(model, table(), fit.prior, lambda: fit._posterior, of),
+            lambda of: coefficients.posterior(
+                model, table(), fit.prior, lambda: fit._posterior, has_rows(fit), most, of
+            ),
         ),
         "sensitivity": _sensitivity(
-            fit, sensitivity, bool(model.groups), lambda: coefficients.clearest_first(model, table())
+            fit, sensitivity, bool(model.groups), most, lambda: coefficients.clearest_first(model, table())
         ),
         "risk": Kind("Overfitting and the prior's strength", risk, takes_names=False),
         "calibration": Kind("Predicted and observed", lambda of: checks.calibration(model, rows(), of)),
@@ -68,14 +76,16 @@ def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None) -> dict[str, 
     }
 
 
-def distribution_kinds(fit: Any, sensitivity: Any = None) -> dict[str, Kind]:
+def distribution_kinds(fit: Any, sensitivity: Any = None, most: int = MOST_PANELS) -> dict[str, Kind]:
     estimate, groups, model = fit._estimate, fit._origin.groups, fit._estimate.model
     has_order = fit.distribution != "categorical"
     # Groups of a row or two are fitted so closely that a comparison with their data would mislead.
     has_data = groups is None or bool(np.sum(estimate.n) >= 5 * len(groups))
-    overlay = Kind("The fit and the data", lambda of: samples.fit(estimate, groups, of), has_data, groups is not None)
+    overlay = Kind(
+        "The fit and the data", lambda of: samples.fit(estimate, groups, most, of), has_data, groups is not None
+    )
     return {
-        **({"fit": overlay} if groups is None else {}),
+        **({"fit": overlay} if groups is None and has_rows(fit) else {}),
         "pooling": Kind(
             "Raw and pooled estimates",
             lambda _: parameters.pooling(fit._uncertainty, groups),
@@ -90,22 +100,23 @@ def distribution_kinds(fit: Any, sensitivity: Any = None) -> dict[str, Kind]:
         "fit": overlay,
         "posterior": Kind(
             "Prior, likelihood and posterior" if model.has_prior else "Likelihood",
-            lambda of: parameters.posterior(fit._uncertainty, groups, of),
+            lambda of: parameters.posterior(fit._uncertainty, groups, most, of),
             has_order and bool(model.free) and (groups is None or isinstance(estimate.posterior, Updated)),
         ),
-        "sensitivity": _sensitivity(fit, sensitivity, model.has_prior, lambda: None),
+        "sensitivity": _sensitivity(fit, sensitivity, model.has_prior, most, lambda: None),
         "qq": Kind("Quantile by quantile", lambda _: samples.qq(estimate), has_order and has_data, False),
     }
 
 
 def path_kinds(path: Any) -> dict[str, Kind]:
-    return {"path": Kind("Path", lambda of: coefficients.path(path.params, path._model.training.problem.layout, of))}
+    layout = path._model.training.problem.layout if has_rows(path) else None
+    return {"path": Kind("Path", lambda of: coefficients.path(path.params, layout, of))}
 
 
-def _sensitivity(fit: Any, known: Any, applies: bool, usual: Callable[[], list[int] | None]) -> Kind:
+def _sensitivity(fit: Any, known: Any, applies: bool, most: int, usual: Callable[[], list[int] | None]) -> Kind:
     def chart(of: Any) -> Chart:
         sensitivity = known or fit.sensitivity()
-        return intervals.sensitivity(sensitivity.table(), sensitivity.curve, usual(), of)
+        return intervals.sensitivity(sensitivity.table(), sensitivity.curve, usual(), most, of)
 
     return Kind("Sensitivity to the prior", chart, applies)
 

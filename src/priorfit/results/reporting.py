@@ -3,115 +3,123 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from priorfit import progress
-from priorfit.display.regression import RATIOS
-from priorfit.display.summary import Page, number
+from priorfit.data.writing import writable_path
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.inference.uncertainty.batches import seconds_a_point
 from priorfit.inference.uncertainty.factors import seconds_a_factor
-from priorfit.report import words
-from priorfit.report.code import distribution_code, regression_code
-from priorfit.report.page import Picture, Report, write
-from priorfit.results.plotting import Kind, distribution_kinds, regression_kinds
+from priorfit.plots import samples
+from priorfit.plots.chart import Chart
+from priorfit.plots.coefficients import own_columns
+from priorfit.posterior.levels import tail_of
+from priorfit.report import findings, words
+from priorfit.report.code import LOADED, distribution_code, regression_code
+from priorfit.report.page import Code, Report, Verdict, write
+from priorfit.results.plotting import Kind, distribution_kinds, has_rows, regression_kinds
 
 _FAILURES = (InputError, NoEstimateError, ConvergenceError)
 _TOO_LARGE = "It would take too long for a model of this size. In Python, {} works it out."
 # The nominal seconds of one refit, up to which a report does what needs a few of them, and what needs dozens.
-_FEW_REFITS, _MANY_REFITS = 3.0, 0.1
+_FEW_REFITS, _MANY_REFITS = 3.0, 0.02
 _MOST_GROUPS_REFITTED = 1000
+_MOST_VALUES_REFITTED = 50_000
+_PANELS = 3  # of a plot about the prior
 
 
 @np.errstate(all="ignore")
-@progress.shown("writing the report")
 def report(fit: Any, path: str | os.PathLike[str], title: str | None, command: str | None) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of the file to write, not {type(path).__name__}.")
+    writable_path(path)
     made = _of_distribution(fit) if hasattr(fit, "_estimate") else _of_regression(fit)
-    if command:
-        made = made._replace(code=command, language="command")
-    write(made._replace(title=title or made.title), path)
+    write(made._replace(title=title or made.title, code=Code(command, is_shell=True) if command else made.code), path)
 
 
 def _of_regression(fit: Any) -> Report:
-    model = fit._model
-    shape, exp = model.mode.loss.rows.shape, fit.link in RATIOS and fit.family != "gaussian"
-    cost = seconds_a_factor(shape) + seconds_a_point(shape) * (2 + shape.dense / 10)
+    model, cost = fit._model, 0.0
+    if has_rows(fit):
+        model.rows(current=True)  # a report of changed rows is refused, and not just left without its checks
+        shape = model.mode.loss.rows.shape
+        cost = seconds_a_factor(shape) + seconds_a_point(shape) * (2 + shape.dense / 10)
+    exp = findings.has_ratios(model)
     page = fit.summary(exp=exp).page
-    facts = dict(page.facts)
+    facts, table = dict(page.facts), page.tables[0]
     diagnosis = _attempt(fit.diagnose) if cost < _FEW_REFITS else _TOO_LARGE.format("fit.diagnose()")
     sensitivity = _attempt(fit.sensitivity) if cost < _MANY_REFITS else _TOO_LARGE.format("fit.sensitivity()")
-    verdict, reason, notes = "Not checked", f"The model was not checked for overfitting. {diagnosis}", []
-    if not isinstance(diagnosis, str):
-        verdict, notes = diagnosis.verdict.capitalize(), list(diagnosis.notes)
-        reason = f"{words.VERDICTS[diagnosis.verdict]} {diagnosis.reason}"
-    kinds = regression_kinds(fit, exp, sensitivity)
-    if fit.family == "bernoulli" or model.family.has_classes:  # their residuals are mostly the noise that spreads ties
-        del kinds["residuals"], kinds["qq"]
+    kinds = regression_kinds(fit, exp, sensitivity, _PANELS)
+    # With classes, residuals are mostly the noise that spreads ties.
+    unwanted = {"residuals", "qq"} if fit.family == "bernoulli" or model.family.has_classes else set()
+    unwanted |= _of_the_prior(bool(model.groups), sensitivity)
     slow = {"risk": _MANY_REFITS, "posterior": _FEW_REFITS}
-    reasons = {kind: _TOO_LARGE.format(f'fit.plot("{kind}")') for kind, most in slow.items() if cost >= most}
-    prior = _prior(facts.pop("Prior") if model.groups else "", sensitivity)
+    pictures, left_out = _pictures(kinds, unwanted, [kind for kind, most in slow.items() if cost >= most])
+    is_checked, own = not isinstance(diagnosis, str), [model.layout.names[j] for j in own_columns(model.layout)]
     return Report(
         title=f"A model of {model.description.response}",
         subtitle=" · ".join(filter(None, [page.title, facts.pop("Formula", ""), facts.pop("Data")])),
-        verdict=verdict,
-        reason=reason,
-        findings=words.regression_findings(model, fit.table()),
-        notes=list(dict.fromkeys([*page.notes, *notes])),
-        guide=words.regression_guide(model, exp),
-        tables=page.tables[:1],
-        facts=[(name, value) for name, value in facts.items() if name != "Prior"],
-        prior=prior,
-        prior_tables=page.tables[1:],
-        pictures=_pictures(kinds, reasons, sensitivity),
-        code=regression_code(model, fit._stated_prior),
-        language="Python",
+        verdict=words.regression_verdict(diagnosis) if is_checked else words.not_checked(diagnosis),
+        notes=list(dict.fromkeys([*page.notes, *(diagnosis.notes if is_checked else ())])),
+        findings=findings.regression_findings(model, fit.table()),
+        guide=findings.regression_guide(model),
+        table=replace(findings.readable(table), caption=""),
+        prior=words.PRIOR.format(facts["Prior"]) if model.groups else words.NO_PRIOR,
+        influence=_influence(sensitivity, own) if model.groups else [],
+        pictures=pictures,
+        left_out=left_out,
+        facts=[*((name, value) for name, value in facts.items() if name != "Prior"), ("Intervals", table.caption)],
+        more_tables=page.tables[1:],
+        code=regression_code(model, fit._stated_prior) if has_rows(fit) else LOADED,
     )
 
 
 def _of_distribution(fit: Any) -> Report:
-    estimate, groups = fit._estimate, fit._origin.groups
-    page: Page = fit.summary().page
-    facts, is_small = dict(page.facts), estimate.groups <= _MOST_GROUPS_REFITTED
+    estimate, groups, model = fit._estimate, fit._origin.groups, fit._estimate.model
+    if has_rows(fit):
+        estimate.rows()
+    page = fit.summary().page
+    facts = dict(page.facts)
+    is_small = estimate.groups <= _MOST_GROUPS_REFITTED
+    is_small &= estimate.posterior is not None or bool(np.sum(estimate.n) <= _MOST_VALUES_REFITTED)
     sensitivity = _attempt(fit.sensitivity) if is_small else _TOO_LARGE.format("fit.sensitivity()")
-    prior = _prior(facts.pop("Prior", ""), sensitivity)
-    kinds = distribution_kinds(fit, sensitivity)
-    if groups is None or estimate.pool is not None:
-        del kinds["estimates"]
-    if fit.distribution == "bernoulli":
-        del kinds["qq"]
+    kinds = distribution_kinds(fit, sensitivity, _PANELS)
+    unwanted = _of_the_prior(model.has_prior, sensitivity) | ({"qq"} if fit.distribution == "bernoulli" else set())
+    if estimate.pool is not None or (groups is None and has_rows(fit)):
+        unwanted.add("estimates")
+    pictures, left_out = _pictures(kinds, unwanted, ["posterior"] * (not is_small and groups is None))
+    ends = fit._uncertainty.intervals(tail_of(0.95)).ends if estimate.groups == 1 else None
     title, _, method = page.title.partition(", ")
     return Report(
         title=title,
         subtitle=f"Fitted {method} · {facts.pop('Data')}",
-        verdict="Estimated",
-        reason=f"{_headline(fit)} The plots show whether this distribution suits the data, which was not tested.",
-        findings=[],
+        verdict=_distribution_verdict(fit, kinds["qq"].applies and "qq" not in unwanted),
         notes=page.notes,
-        guide=f"Lower and upper are the ends of an interval. {words.INTERVALS} {words.COLUMNS}",
-        tables=page.tables,
+        findings=findings.distribution_findings(model.free_names, fit._inference.theta, ends),
+        guide=words.INTERVALS + " The mean is the average of the plausible values." * model.has_prior,
+        table=findings.readable(page.tables[0]) if page.tables else None,
+        prior=words.PRIOR.format(facts.pop("Prior")) if model.has_prior else words.NO_PRIOR,
+        influence=_influence(sensitivity, None) if model.has_prior else [],
+        pictures=pictures,
+        left_out=left_out,
         facts=list(facts.items()),
-        prior=prior,
-        prior_tables=[],
-        pictures=_pictures(kinds, {}, sensitivity),
-        code=distribution_code(estimate, groups is not None),
-        language="Python",
+        more_tables=[],
+        code=distribution_code(estimate, groups is not None) if has_rows(fit) else LOADED,
     )
 
 
-def _headline(fit: Any) -> str:
-    estimate = fit._estimate
-    parts = []
-    for name, values in zip(estimate.model.free_names, fit._inference.theta, strict=True):
-        least, greatest = (number(extreme.reduce(values), 3) for extreme in (np.fmin, np.fmax))
-        parts.append(f"{name} is {least}" if estimate.groups == 1 else f"{name} runs from {least} to {greatest}")
-    lead = "Across the groups," if estimate.groups > 1 else "At the best fit,"
-    return f"{lead} {listing(parts, 6)}." if parts else "Every parameter was given."
+def _distribution_verdict(fit: Any, has_shape: bool) -> Verdict:
+    if fit.distribution in ("bernoulli", "categorical"):
+        meaning = "Any shares are possible here, so there is no shape to test. The rows are taken as independent."
+        return Verdict("neutral", "Estimated", meaning)
+    if not has_shape:
+        return words.not_checked("The groups have too few rows each.")
+    if has_rows(fit) and (fit._estimate.rows().row_weights % 1).any():
+        return words.not_checked("The weights are not whole numbers.")
+    residuals = _attempt(partial(samples.residuals, fit._estimate))
+    return words.not_checked(residuals) if isinstance(residuals, str) else words.distribution_verdict(residuals)
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
@@ -122,21 +130,29 @@ def _attempt(work: Callable[[], Any]) -> Any:
         return str(error)
 
 
-def _prior(stated: str, sensitivity: Any) -> list[str]:
-    if not stated:
-        return [words.NO_PRIOR]
+def _of_the_prior(has_prior: bool, sensitivity: Any) -> set[str]:
+    """Return the plots about a prior that would have nothing to say."""
+    return {"posterior", "sensitivity"} if not has_prior else {"sensitivity"} if isinstance(sensitivity, str) else set()
+
+
+def _influence(sensitivity: Any, wanted: Collection[str] | None) -> list[str]:
     if isinstance(sensitivity, str):
-        return [words.PRIOR.format(stated), f"Its influence was not measured. {sensitivity}"]
-    return [words.PRIOR.format(stated), f"The fit was repeated under other priors. {' '.join(sensitivity.notes)}"]
+        return [f"Its influence was not measured. {sensitivity}"]
+    return words.influence(sensitivity.table(), wanted)
 
 
-def _pictures(kinds: Mapping[str, Kind], reasons: Mapping[str, str], sensitivity: Any) -> list[Picture]:
-    pictures = []
+def _pictures(
+    kinds: Mapping[str, Kind], unwanted: Collection[str], too_slow: Collection[str]
+) -> tuple[list[tuple[str, Chart]], list[str]]:
+    """Return the titled charts, and a sentence for each reason that left any out."""
+    pictures, reasons = [], defaultdict(list)
     for name, kind in kinds.items():
-        if kind.applies and not (name == "sensitivity" and isinstance(sensitivity, str)):
-            chart = reasons.get(name) or _attempt(partial(kind.chart, None))
+        if kind.applies and name not in unwanted:
+            chart = (
+                _TOO_LARGE.format(f'fit.plot("{name}")') if name in too_slow else _attempt(partial(kind.chart, None))
+            )
             if isinstance(chart, str):
-                pictures.append(Picture(kind.title, None, f"Left out. {chart}"))
+                reasons[chart].append(f"“{kind.title}”")
             else:
-                pictures.append(Picture(kind.title, chart, chart.caption))
-    return pictures
+                pictures.append((kind.title, chart))
+    return pictures, [f"Left out: {listing(titles)}. {reason}" for reason, titles in reasons.items()]

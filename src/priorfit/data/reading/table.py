@@ -28,6 +28,8 @@ _LOADING = threading.Lock()  # a model asks for its columns from several threads
 class FileFrame(Frame):
     """Reading a column's cells never fails on their content. Only typing them can."""
 
+    read_from: tuple[str, Options] | None = None  # what would read it again
+
     def __init__(self, sources: Sequence[Source], options: Options) -> None:
         first = sources[0]
         self._sources = sources

@@ -1,0 +1,130 @@
+"""A fit's estimates in sentences, and a table of them for a reader who does not know formulas."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from priorfit.display.regression import RATIOS
+from priorfit.display.summary import Table, number
+from priorfit.errors import listing
+from priorfit.model.model import Model
+from priorfit.plots.chart import plain, with_interval
+from priorfit.plots.coefficients import clearest_first, own_columns
+from priorfit.plots.inputs import columns_by_term
+from priorfit.plots.outcomes import response_label
+from priorfit.report.words import INTERVALS
+
+_MOST_SENTENCES = 5
+_HEADINGS = {
+    "2.5%": "from",
+    "97.5%": "to",
+    "lower": "from",
+    "upper": "to",
+    "se": "standard error",
+    "mode": "estimate",
+    "MLE": "data alone",
+}
+
+
+def has_ratios(model: Model) -> bool:
+    """Tell whether the coefficients read best as multipliers."""
+    family = model.family
+    return family.link.name in (("logit",) if family.has_classes else RATIOS) and family.name != "gaussian"
+
+
+def readable(table: Table) -> Table:
+    headings = _HEADINGS | ({} if "mode" in table.header else {"MLE": "estimate"})
+    rows = [[plain(row[0]), *row[1:]] for row in table.rows]
+    return replace(table, header=[headings.get(name, name) for name in table.header], rows=rows)
+
+
+def regression_guide(model: Model) -> str:
+    link, bases = model.family.link.name, model.description.base_levels
+    change = "one more unit of a column"
+    if bases:
+        change += f", or for a level against its base ({listing([f'{k} = {v}' for k, v in bases.items()], 6)})"
+    if has_ratios(model):
+        lead = f"Each {RATIOS[link]} multiplies {_multiplied(model)} for {change}. So 1 is no effect, and 2 a doubling."
+    else:
+        scale = f" (on the {link} scale)" * (link != "identity")
+        lead = f"Each estimate is the change in {model.description.response}{scale} for {change}. So 0 is no effect."
+    return f"{lead} {INTERVALS}"
+
+
+def _multiplied(model: Model) -> str:
+    description, family = model.description, model.family
+    if family.name == "multinomial":
+        return f"the odds of its class against {family.classes[0]}"  # type: ignore[attr-defined]
+    if family.name == "ordinal":
+        return f"the odds of a higher {description.response}"
+    if family.link.name == "log":
+        return f"the expected {response_label(model)}".removesuffix(", at an offset of 0")
+    event = f"{description.response} = {description.event}" if description.event else description.response
+    return f"the {'odds' if family.link.name == 'logit' else 'hazard'} of {event}"
+
+
+def regression_findings(model: Model, table: Any) -> list[str]:
+    layout, subjects, own = model.layout, _subjects(model), set(own_columns(model.layout).tolist())
+    order = [j for j in clearest_first(model, table) if j in own]
+    values = table[["estimate", "lower", "upper"]].to_numpy()
+    clear = [j for j in order if values[j, 1] > 0 or values[j, 2] < 0]
+    told = [j for j in clear if j in subjects][:_MOST_SENTENCES]
+    sentences = [f"{subjects[j]} goes with {_change(model, values[j])}." for j in told]
+    lists = {
+        f"{'Also clearly' if told else 'Clearly'} different from no effect": [j for j in clear if j not in told],
+        "No clear direction, which need not mean no effect": sorted(set(order) - set(clear)),
+    }
+    sentences += [f"{text}: {listing([plain(layout.names[j]) for j in js], 8)}." for text, js in lists.items() if js]
+    for term, batch in layout.batches.items():
+        if batch.kind == "smooth":
+            sentences.append(f"{term} is a curve, which no one number describes.")
+        elif batch.kind == "pool":
+            sentences.append(f"In {term}, a level with little data is drawn toward the others.")
+    if clear:
+        luck = f" Of {len(order):,} estimates, some can look clear by chance." * (len(order) >= 20)
+        sentences.append(f"Each holds with the other columns unchanged, and need not be a cause.{luck}")
+    return sentences
+
+
+def _subjects(model: Model) -> dict[int, str]:
+    """Say what changes, for each coefficient that is the whole effect of a column or of a level."""
+    layout, by_term, bases = model.layout, columns_by_term(model), model.description.base_levels
+    if layout.repeats > 1 or model.family.link.name.startswith("inverse"):
+        return {}
+    if not layout.terms:
+        return {j: f"One more unit of {name}" for j, name in enumerate(layout.names)}
+    uses, subjects = Counter(name for names in by_term.values() for name in set(names)), {}
+    for term, positions in layout.terms.items():
+        columns = by_term.get(term, [term])
+        if len(columns) != 1 or uses[columns[0]] > 1:
+            continue
+        for j in map(int, positions):
+            name = layout.names[j]
+            if name.strip("`") == columns[0]:
+                subjects[j] = f"One more unit of {columns[0]}"
+            elif term in bases and name.startswith(f"{term}[T.") and not term.startswith("I("):
+                subjects[j] = f"Compared with {bases[term]}, {columns[0]} = {name[len(term) + 3 : -1]}"
+    return subjects
+
+
+def _change(model: Model, values: Any) -> str:
+    if has_ratios(model):
+        ratio, interval = with_interval(*np.exp(values))
+        return f"{ratio} times {_multiplied(model)} (95% interval {interval})"
+    way = "higher" if values[1] > 0 else "lower"
+    if model.family.link.name != "identity":
+        return f"a {way} {response_label(model)}"
+    size, interval = with_interval(*(values if way == "higher" else -values[[0, 2, 1]]))
+    return f"{response_label(model)} being {way} by {size} (95% interval {interval})"
+
+
+def distribution_findings(names: Any, theta: Any, ends: Any) -> list[str]:
+    """`theta` has a column for each group. One sample has its interval's `ends` too."""
+    if theta.shape[1] == 1:
+        cells = zip(names[:_MOST_SENTENCES], theta[:, 0], *ends[..., 0], strict=False)
+        return ["{} is estimated at {} (95% interval {}).".format(name, *with_interval(*row)) for name, *row in cells]
+    least, greatest = ([number(x, 3) for x in extreme.reduce(theta, axis=1)] for extreme in (np.fmin, np.fmax))
+    ranges = zip(names[:_MOST_SENTENCES], least, greatest, strict=False)
+    return [f"Across the groups, {name} runs from {low} to {high}." for name, low, high in ranges]

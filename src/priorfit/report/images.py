@@ -1,0 +1,56 @@
+"""A chart as SVG images, one for each panel, which a page can put side by side or one below the other."""
+
+import base64
+import io
+import threading
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+
+from priorfit.plots.chart import Chart, fill, legend_of
+
+# Text stays text, so that the browser's fonts cover any script.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "priorfit"}
+_NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+_SETTINGS_IN_USE = threading.Lock()
+
+
+class Images(NamedTuple):
+    """Each is in base64. `width` is a panel's, in inches."""
+
+    legend: str | None
+    panels: list[str]
+    width: float
+
+
+@np.errstate(all="ignore")
+def images_of(chart: Chart) -> Images:
+    """Draw without pyplot, whatever the user's style."""
+    width, height = (3.0, 2.6) if len(chart.panels) > 1 else (5.2, 3.2)
+    if chart.across == 1:
+        width, height = 7.0, chart.height
+    with _SETTINGS_IN_USE, style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support|Tight layout")
+        figures = [Figure((width, height)) for _ in chart.panels]
+        axes = [figure.add_subplot() for figure in figures]
+        fill(chart.panels, axes)
+        for figure in figures:
+            TightLayoutEngine(pad=0.5).execute(figure)  # as the figure's own engine, it would draw everything twice
+        legend = None
+        if chart.legend:
+            handles, names = legend_of(axes)
+            columns = 3 if max(map(len, names)) < 16 else 2
+            key = Figure((0.1, 0.1))
+            key.legend(handles, names, ncols=columns, frameon=False, fontsize="small")
+            legend = _encoded(key, "tight")
+        return Images(legend, [_encoded(figure) for figure in figures], width)
+
+
+def _encoded(figure: Figure, box: str | None = None) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", dpi=144, bbox_inches=box, pad_inches=0, metadata=_NO_METADATA)
+    return base64.b64encode(image.getvalue()).decode()
