@@ -4,7 +4,8 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/.package
-	$(BIN)/priorfit glm examples/election.csv "vote ~ leaning + age + education" --family bernoulli --prior weak --exp
+	$(BIN)/priorfit glm examples/election.csv "vote ~ leaning + age + education" --family bernoulli --prior weak --exp \
+		--report report.html
 
 test: .venv/.test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4

@@ -103,7 +103,7 @@ def test_whatever_needs_the_rows_says_so(reloaded):
     coin, profiled = reloaded(DISTRIBUTIONS["coin"]()), reloaded(REGRESSIONS["logistic"]()[0])
     asks = [regression.loo, regression.diagnose, regression.sensitivity, regression.robust_se, regression.predict]
     asks += [life.loo, life.check_grid, life.sensitivity, coin.loo, coin.check_grid]
-    asks += [lambda: regression.report("unwritten"), lambda: life.report("unwritten"), lambda: life.plot("posterior")]
+    asks += [lambda: regression.plot("residuals"), lambda: life.plot("posterior")]
     asks += [lambda: life.interval(0.73), lambda: profiled.interval(0.73)]
     for ask in [*asks, lambda: pf.compare({"a": regression, "b": profiled})]:
         with pytest.raises(pf.InputError, match="the training rows"):

@@ -38,8 +38,8 @@ class Chart(NamedTuple):
 
 def plain(name: str) -> str:
     """Write a coefficient's name without the formula's notation: `C(g)[T.b]` and `pool(g)[b]` are `g (b)`."""
-    name = re.sub(r"\b(?:C|pool)\(`?([^`(),]+)`?(?:,[^:]*?)?\)\[(?:T\.)?(.*?)\](?=:|$)", r"\1 (\2)", name)
-    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" (\1)", name)
+    name = re.sub(r"\b(?:C|pool)\(`?([^`(),]+)`?(?:,[^:]*?)?\)\[(?:T\.)?(.*?)\](?=:|$)", r"\1 (\2)", name, flags=re.S)
+    return re.sub(r"\[T\.(.*?)\](?=:|$)", r" (\1)", name, flags=re.S)
 
 
 def shortened(name: object, most: int) -> str:

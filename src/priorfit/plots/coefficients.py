@@ -122,7 +122,12 @@ def posterior(
         parts.append(part)
     if profiles is None:
         footnote += " No MLE is available, so a likelihood here is the posterior divided by the prior."
-    return densities.beliefs(parts, footnote.strip())
+    return densities.beliefs(parts, f"{footnote} {scale_note(model)}".strip())
+
+
+def scale_note(model: Model) -> str:
+    link = model.family.link.name
+    return f"Coefficients are on the {link} scale, where 0 is no effect." * (link != "identity")
 
 
 def _through(profile: Floats) -> Curve:

@@ -44,6 +44,7 @@ class Drawn(NamedTuple):
     grid: Column
     lines: Sequence[Line]
     has_legend: bool
+    shows_rows: bool
 
 
 def effects(model: Model, table: Any, predict_interval: Callable[..., Any], of: Any) -> Chart:
@@ -98,7 +99,7 @@ class _Effect:
         if isinstance(column, Factor) and len(grid) < len(column.levels):
             axis += f": {len(grid)} of {len(column.levels):,} levels"
         response = "probability" if model.family.has_classes else response_label(model)
-        return Drawn(axis, response, grid, lines, partner is not None)
+        return Drawn(axis, response, grid, lines, partner is not None, self.shows_rows)
 
     def _partner(self, name: str) -> str | None:
         """Return a factor of few levels that interacts with this column: each of its levels gets a line."""
@@ -168,11 +169,11 @@ def _limits(drawn: Sequence[Drawn]) -> tuple[float, float]:
 
 
 def _draw(drawn: Drawn, limits: tuple[float, float], ax: Axes) -> None:
-    axis, response, grid, lines, has_legend = drawn
+    axis, response, grid, lines, has_legend, shows_rows = drawn
     handles = []
     for k, (line, colour) in enumerate(zip(lines, COLOURS, strict=False)):
         faint: Any = {"color": colour, "alpha": 0.25 if len(line.dots) > 60 else 0.5, "linewidths": 0}
-        faint |= {"s": 8, "rasterized": True} if len(line.dots) > 60 else {"s": 22, "marker": "x", "linewidths": 1}
+        faint |= {"s": 10, "rasterized": True} if shows_rows else {"s": 22, "marker": "x", "linewidths": 1}
         if isinstance(grid, Factor):
             shift = 0.7 * (k - (len(lines) - 1) / 2) / len(lines)
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(line.dots)) * (len(line.dots) > len(grid))

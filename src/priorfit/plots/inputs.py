@@ -53,10 +53,10 @@ def columns_by_term(model: Model) -> dict[str, list[str]]:
     encoder = plain_encoder(model)
     if not isinstance(encoder, TermEncoder):
         return {}
-    parsed = encoder.parsed
+    factors = {f":{text}:": columns_in(node) for text, node in encoder.parsed.factors.items()}
     return {
-        term: [name for part in parts for text, _ in part.factors for name in columns_in(parsed.factors[text])]
-        for term, parts in parsed.scoped(frozenset(encoder.variables.spanning)).items()
+        term: [name for text, names in factors.items() if text in f":{term}:" for name in names]
+        for term in model.layout.terms
     }
 
 

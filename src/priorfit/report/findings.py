@@ -50,7 +50,8 @@ def regression_guide(model: Model) -> str:
     else:
         scale = f" (on the {link} scale)" * (link != "identity")
         lead = f"Each estimate is the change in {model.description.response}{scale} for {change}. So 0 is no effect."
-    return f"{lead} {INTERVALS}"
+    baseline = " The Intercept is the baseline, where every column is 0 or at its base." * model.layout.has_intercept
+    return f"{lead}{baseline} {INTERVALS}"
 
 
 def _multiplied(model: Model) -> str:

@@ -13,6 +13,7 @@ from priorfit.report.page import Verdict
 
 NO_PRIOR = "None was used: the estimates are those that fit the data best (maximum likelihood)."
 PRIOR = "A prior says which values were thought plausible before seeing the data. Here it is: {}."
+STEADY = "The fit was repeated under wider priors, and the estimates barely changed. So the data decide them."
 INTERVALS = "If the model is right, the true value probably lies between the two ends of its 95% interval."
 
 _VERDICTS = {
@@ -31,7 +32,8 @@ _VERDICTS = {
         "neutral", "Inconclusive", "The data cannot tell whether the model is too simple or too rich."
     ),
 }
-_ANDERSON_DARLING = 3.86  # passed once in 100 by a distribution that was not fitted, and less often by one that was
+# About the 1% points of Anderson and Darling's statistic: with nothing fitted, and with a location and a scale.
+_BAR, _BAR_IF_FITTED = 3.86, 1.6
 _LEAST_GAP = 0.02
 
 
@@ -52,7 +54,7 @@ def regression_verdict(diagnosis: Any) -> Verdict:
     return verdict
 
 
-def distribution_verdict(residuals: Floats) -> Verdict:
+def distribution_verdict(residuals: Floats, is_closely_fitted: bool) -> Verdict:
     """Judge quantile residuals. With many values any distribution fails a test, so the gap must also be large."""
     scores, count = np.sort(residuals), len(residuals)
     if count < 10:
@@ -63,7 +65,7 @@ def distribution_verdict(residuals: Floats) -> Verdict:
     statistic = -count - 2 * places @ (special.log_ndtr(scores) + special.log_ndtr(-scores[::-1]))
     gap = np.abs(special.ndtr(scores) - places).max()
     detail = f"Anderson and Darling's statistic is {statistic:,.2f}, and the largest gap in cumulative share {gap:.1%}."
-    if statistic > _ANDERSON_DARLING and gap > _LEAST_GAP:
+    if statistic > (_BAR_IF_FITTED if is_closely_fitted else _BAR) and gap > _LEAST_GAP:
         meaning = "The data depart from it by more than chance explains, so the estimates and intervals may mislead."
         return Verdict("bad", "Poor fit: the data do not follow this distribution", meaning, detail)
     meaning = (
@@ -73,19 +75,12 @@ def distribution_verdict(residuals: Floats) -> Verdict:
 
 
 def influence(table: Any, wanted: Collection[str] | None) -> list[str]:
-    """Put the table of a `Sensitivity` into words. Beyond the `wanted` rows, only a conflict is mentioned."""
+    """Return the warnings in the table of a `Sensitivity`. Beyond the `wanted` rows, only a conflict is one."""
     is_wanted = table.index.isin(table.index if wanted is None else wanted)
     found = {
         "The prior disagrees with the data on {}, and should be checked.": table["conflict"],
-        "The direction of {} comes from the prior: the data alone do not settle it.": is_wanted
-        & (table["direction"] == "prior"),
+        "The prior, and not the data alone, decides the direction of {}.": is_wanted & (table["direction"] == "prior"),
         "The size of {} depends on the prior: a wider one would change it.": is_wanted & (table["size"] == "prior"),
     }
-    sentences = [
-        text.format(listing([plain(str(name)) for name in table.index[which]], 8))
-        for text, which in found.items()
-        if which.any()
-    ]
-    if sentences or not is_wanted.any():
-        return sentences
-    return ["The fit was repeated under wider priors, and barely changed. So the data decide these estimates."]
+    names = np.array([plain(str(name)) for name in table.index])
+    return [text.format(listing(list(names[which]), 8)) for text, which in found.items() if which.any()]

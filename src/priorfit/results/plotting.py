@@ -116,7 +116,9 @@ def path_kinds(path: Any) -> dict[str, Kind]:
 def _sensitivity(fit: Any, known: Any, applies: bool, most: int, usual: Callable[[], list[int] | None]) -> Kind:
     def chart(of: Any) -> Chart:
         sensitivity = known or fit.sensitivity()
-        return intervals.sensitivity(sensitivity.table(), sensitivity.curve, usual(), most, of)
+        drawn = intervals.sensitivity(sensitivity.table(), sensitivity.curve, usual(), most, of)
+        scale = coefficients.scale_note(fit._model) if hasattr(fit, "link") else ""
+        return drawn._replace(footnote=f"{drawn.footnote} {scale}".strip())
 
     return Kind("Sensitivity to the prior", chart, applies)
 

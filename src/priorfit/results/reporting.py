@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.data.writing import writable_path
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.inference.uncertainty.batches import seconds_a_point
@@ -34,6 +35,7 @@ _PANELS = 3  # of a plot about the prior
 
 
 @np.errstate(all="ignore")
+@progress.shown("writing the report")
 def report(fit: Any, path: str | os.PathLike[str], title: str | None, command: str | None) -> None:
     writable_path(path)
     made = _of_distribution(fit) if hasattr(fit, "_estimate") else _of_regression(fit)
@@ -58,16 +60,17 @@ def _of_regression(fit: Any) -> Report:
     slow = {"risk": _MANY_REFITS, "posterior": _FEW_REFITS}
     pictures, left_out = _pictures(kinds, unwanted, [kind for kind, most in slow.items() if cost >= most])
     is_checked, own = not isinstance(diagnosis, str), [model.layout.names[j] for j in own_columns(model.layout)]
+    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), own or None)
     return Report(
         title=f"A model of {model.description.response}",
         subtitle=" · ".join(filter(None, [page.title, facts.pop("Formula", ""), facts.pop("Data")])),
         verdict=words.regression_verdict(diagnosis) if is_checked else words.not_checked(diagnosis),
-        notes=list(dict.fromkeys([*page.notes, *(diagnosis.notes if is_checked else ())])),
+        notes=list(dict.fromkeys([*page.notes, *(diagnosis.notes if is_checked else ()), *warnings])),
         findings=findings.regression_findings(model, fit.table()),
         guide=findings.regression_guide(model),
         table=replace(findings.readable(table), caption=""),
         prior=words.PRIOR.format(facts["Prior"]) if model.groups else words.NO_PRIOR,
-        influence=_influence(sensitivity, own) if model.groups else [],
+        influence=_influence(sensitivity, warnings) if model.groups else [],
         pictures=pictures,
         left_out=left_out,
         facts=[*((name, value) for name, value in facts.items() if name != "Prior"), ("Intervals", table.caption)],
@@ -91,17 +94,18 @@ def _of_distribution(fit: Any) -> Report:
         unwanted.add("estimates")
     pictures, left_out = _pictures(kinds, unwanted, ["posterior"] * (not is_small and groups is None))
     ends = fit._uncertainty.intervals(tail_of(0.95)).ends if estimate.groups == 1 else None
+    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), None)
     title, _, method = page.title.partition(", ")
     return Report(
         title=title,
         subtitle=f"Fitted {method} · {facts.pop('Data')}",
         verdict=_distribution_verdict(fit, kinds["qq"].applies and "qq" not in unwanted),
-        notes=page.notes,
+        notes=[*page.notes, *warnings],
         findings=findings.distribution_findings(model.free_names, fit._inference.theta, ends),
         guide=words.INTERVALS + " The mean is the average of the plausible values." * model.has_prior,
         table=findings.readable(page.tables[0]) if page.tables else None,
         prior=words.PRIOR.format(facts.pop("Prior")) if model.has_prior else words.NO_PRIOR,
-        influence=_influence(sensitivity, None) if model.has_prior else [],
+        influence=_influence(sensitivity, warnings) if model.has_prior else [],
         pictures=pictures,
         left_out=left_out,
         facts=list(facts.items()),
@@ -116,10 +120,20 @@ def _distribution_verdict(fit: Any, has_shape: bool) -> Verdict:
         return Verdict("neutral", "Estimated", meaning)
     if not has_shape:
         return words.not_checked("The groups have too few rows each.")
-    if has_rows(fit) and (fit._estimate.rows().row_weights % 1).any():
+    if isinstance(rows := _attempt(fit._estimate.rows), str):
+        return words.not_checked(rows)
+    if (rows.row_weights % 1).any():
         return words.not_checked("The weights are not whole numbers.")
-    residuals = _attempt(partial(samples.residuals, fit._estimate))
-    return words.not_checked(residuals) if isinstance(residuals, str) else words.distribution_verdict(residuals)
+    if isinstance(residuals := _attempt(partial(samples.residuals, fit._estimate)), str):
+        return words.not_checked(residuals)
+    is_smooth = not (fit._estimate.model.family.support.discrete or fit.distribution == "uniform")
+    is_closely_fitted = is_smooth and rows.censoring is None and rows.groups == 1 and fit.edf > 1.9
+    verdict = words.distribution_verdict(residuals, is_closely_fitted)
+    if verdict.tone == "good" and rows.censoring is not None:
+        is_censored = ~np.isnan(rows.censoring[:, 0])
+        if np.average(is_censored, weights=rows.row_weights) > 0.5:
+            return words.not_checked("Most of the values are censored, which would hide a misfit.")
+    return verdict
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
@@ -135,10 +149,10 @@ def _of_the_prior(has_prior: bool, sensitivity: Any) -> set[str]:
     return {"posterior", "sensitivity"} if not has_prior else {"sensitivity"} if isinstance(sensitivity, str) else set()
 
 
-def _influence(sensitivity: Any, wanted: Collection[str] | None) -> list[str]:
+def _influence(sensitivity: Any, warnings: list[str]) -> list[str]:
     if isinstance(sensitivity, str):
         return [f"Its influence was not measured. {sensitivity}"]
-    return words.influence(sensitivity.table(), wanted)
+    return warnings or [words.STEADY]
 
 
 def _pictures(

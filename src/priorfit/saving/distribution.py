@@ -224,7 +224,7 @@ class _Saved(SharedFit):
             raise values.other_level(self._pages)
         return Summary(page)
 
-    sensitivity = report = rowless()
+    sensitivity = rowless()
 
 
 def _page_record(page: Page) -> Record:
