@@ -98,6 +98,13 @@ def test_an_interaction_has_a_line_for_each_level():
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["g = a", "g = b", "g = c"]
 
 
+def test_dates_are_drawn_as_dates():
+    data = DATA.assign(day=np.datetime64("2020-01-01") + 20 * np.arange(len(DATA)))
+    ax = pf.glm("y ~ day + x", data).plot("effects", of="day")
+    assert "2022" in [text.get_text() for text in ax.get_xticklabels()]
+    assert "day = 2023-03-26" in ax.figure.get_supxlabel()
+
+
 def test_pooling_sets_raw_beside_pooled():
     fit = pf.fit("binomial", [1, 30, 9], trials=[2, 100, 90], by=["a", "b", "c"], prior="learn")
     ax = fit.plot()

@@ -80,7 +80,6 @@ def residuals(model: Model, rows: Outcomes) -> Chart:
     fitted = rows.mean[:, 0] / rows.size
     if model.family.has_classes:
         fitted, axis = rows.mean @ np.arange(1, rows.mean.shape[1] + 1), "fitted mean class, counting from 1"
-    fitted = np.full(len(fitted), fitted[0]) if np.allclose(fitted, fitted[0], 1e-9, 0) else fitted
     shown = np.union1d(few(len(scores)), np.argsort(-np.abs(scores))[:20])
     bins = bins_of(fitted, min(20, len(scores) // 15))
     trend = totals(bins, np.column_stack([fitted, scores])) / np.bincount(bins)[:, None]
@@ -90,7 +89,9 @@ def residuals(model: Model, rows: Outcomes) -> Chart:
         ax.scatter(fitted[shown], scores[shown], 12, BLUE, alpha=0.4, linewidths=0, rasterized=True, label="a row")
         ax.plot(*trend.T, ".-", color=ORANGE, label="mean of neighbouring rows")
         ax.set(xlabel=label(axis, 70), ylabel="Pearson residual" if is_quasi(model.family) else "quantile residual")
-        if model.family.link.name == "log" and fitted.max() > 20 * fitted.min() > 0:
+        if np.allclose(fitted, fitted[0], 1e-9, 0):
+            ax.set_xlim(fitted[0] - (reach := abs(fitted[0]) / 10 or 1), fitted[0] + reach)
+        elif model.family.link.name == "log" and fitted.max() > 20 * fitted.min() > 0:
             log_axis(ax, "x")
 
     caption = "If the model is right, the dots form an even band around 0, with 95% of them between -2 and 2."

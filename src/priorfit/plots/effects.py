@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import Column, Factor, is_days
+from priorfit.data.columns import Column, Factor, former_kind
 from priorfit.errors import listing
 from priorfit.inference.prediction import predict
 from priorfit.inference.uncertainty.responses import is_count
@@ -67,6 +67,8 @@ def effects(model: Model, table: Any, predict_interval: Callable[..., Any], of: 
 
 
 def _written(value: Column) -> str:
+    if former_kind(value) == "dates":
+        return str(np.datetime64(int(value[0]), "D"))
     return shortened(value.value(0), 24) if isinstance(value, Factor) else brief(value[0])
 
 
@@ -95,7 +97,7 @@ class _Effect:
                 for k in range(len(levels))
                 for line in self._lines({name: grid, partner: levels[k : k + 1]}, grid, places, codes == k)
             ]
-        axis = name + " (days)" * is_days(column)
+        axis = name + " (days)" * (former_kind(column) == "durations")
         if isinstance(column, Factor) and len(grid) < len(column.levels):
             axis += f": {len(grid)} of {len(column.levels):,} levels"
         response = "probability" if model.family.has_classes else response_label(model)
@@ -152,7 +154,8 @@ def _grid(column: Column) -> tuple[Column, Floats]:
         places = np.full(len(counts), np.nan)
         places[codes] = range(len(codes))
         return Factor(codes, column.levels), places[column.codes]
-    return np.linspace(column.min(), column.max(), 80, dtype=float), column.astype(float)
+    grid = np.linspace(column.min(), column.max(), 80, dtype=float)
+    return grid.view(column.dtype) if former_kind(column) == "dates" else grid, column.astype(float)
 
 
 def _limits(drawn: Sequence[Drawn]) -> tuple[float, float]:
@@ -190,5 +193,10 @@ def _draw(drawn: Drawn, limits: tuple[float, float], ax: Axes) -> None:
         ax.set(xlabel=label(response, 28), xlim=limits)
     else:
         ax.set(ylabel=label(response, 28), ylim=limits)
+    if former_kind(grid) == "dates":  # Matplotlib counts days from 1970 too
+        from matplotlib import dates
+
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     if has_legend:
         ax.legend(handles, [label(line.name, 26) for line in lines], fontsize="x-small", framealpha=0.6)

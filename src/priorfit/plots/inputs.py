@@ -46,7 +46,8 @@ def typical(column: Column, weights: Floats) -> Column:
     """Return the median or the commonest level, as a column of one row."""
     if isinstance(column, Factor):
         return Factor(np.array([np.bincount(column.codes, weights).argmax()]), column.levels)
-    return np.quantile(column.astype(float), [0.5], method="inverted_cdf", weights=weights)
+    order = np.argsort(column)
+    return column[order[np.searchsorted(np.cumsum(weights[order]), [weights.sum() / 2])]]
 
 
 def columns_by_term(model: Model) -> dict[str, list[str]]:

@@ -59,13 +59,13 @@ def _of_regression(fit: Any) -> Report:
     unwanted |= _of_the_prior(bool(model.groups), sensitivity)
     slow = {"risk": _MANY_REFITS, "posterior": _FEW_REFITS}
     pictures, left_out = _pictures(kinds, unwanted, [kind for kind, most in slow.items() if cost >= most])
-    is_checked, own = not isinstance(diagnosis, str), [model.layout.names[j] for j in own_columns(model.layout)]
+    own = [model.layout.names[j] for j in own_columns(model.layout)]
     warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), own or None)
     return Report(
         title=f"A model of {model.description.response}",
         subtitle=" · ".join(filter(None, [page.title, facts.pop("Formula", ""), facts.pop("Data")])),
-        verdict=words.regression_verdict(diagnosis) if is_checked else words.not_checked(diagnosis),
-        notes=list(dict.fromkeys([*page.notes, *(diagnosis.notes if is_checked else ()), *warnings])),
+        verdict=words.not_checked(diagnosis) if isinstance(diagnosis, str) else words.regression_verdict(diagnosis),
+        notes=list(dict.fromkeys([*page.notes, *getattr(diagnosis, "notes", ()), *warnings])),
         findings=findings.regression_findings(model, fit.table()),
         guide=findings.regression_guide(model),
         table=replace(findings.readable(table), caption=""),
