@@ -16,6 +16,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 PATIENCE_SECONDS, TICK_SECONDS = 2.0, 0.25
+_WIDEST = 79  # a line that wraps cannot be written over
 
 
 class _Line:
@@ -47,8 +48,8 @@ class _Line:
                 if not self._is_ticking:
                     return
                 if (seconds := time.monotonic() - self._start) >= PATIENCE_SECONDS:
-                    words = dict.fromkeys(filter(None, [self.steps[0][0], *self.steps[-1]]))
-                    text = f"priorfit: {', '.join(words)} ({seconds:.0f} s)".ljust(len(self._shown))
+                    words = dict.fromkeys(filter(None, [*self.steps[0], *self.steps[-1]]))
+                    text = f"priorfit ({seconds:.0f} s): {', '.join(words)}"[:_WIDEST].ljust(len(self._shown))
                     if text != self._shown:
                         self._write(f"\r{text}")
                         self._shown = text
@@ -100,6 +101,18 @@ def shown(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return wrapper
 
     return decorate
+
+
+def counter(total: int, unit: str) -> Callable[[int], None]:
+    """Return a function to call, from any thread, with each amount that is done."""
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        say(f"{done / total:.0%} of {total:,} {unit}")
+
+    return advance
 
 
 def say(detail: str) -> None:

@@ -1,6 +1,7 @@
 """Long work says so on standard error, where a person reads it."""
 
 import io
+import re
 import sys
 import threading
 
@@ -44,7 +45,6 @@ def fit_slowly(monkeypatch):
 
         class Slow(dict):
             def items(self):
-                progress.say("half way")
                 stream.written.wait(seconds)
                 return super().items()
 
@@ -57,7 +57,7 @@ def fit_slowly(monkeypatch):
 @pytest.mark.parametrize("stream", [Terminal, Notebook])
 def test_long_work_shows_a_line_and_wipes_it(stream, fit_slowly):
     _, *lines, wiped, rest = fit_slowly(stream(), 30).split("\r")
-    assert lines[0].startswith("priorfit: fitting")
+    assert re.match(r"priorfit \(\d+ s\): fitting", lines[0])
     assert (wiped, rest) == (" " * len(lines[-1]), "")
 
 

@@ -27,10 +27,9 @@ class Scorer:
         return [*self._encoder.columns, *filter(None, named)]
 
     def tables(self, data: Frame, given: Mapping[str, Any]) -> Iterator[Any]:
-        done = 0
+        advance = progress.counter(data.length, "rows")
         for piece, columns in by_piece(data, lambda piece: self._score(piece, given)):
-            done += piece.length
-            progress.say(f"{done / data.length:.0%} of {counted(data.length, 'row')}")
+            advance(piece.length)
             yield pa.table(columns)
 
     @property

@@ -46,7 +46,7 @@ class Uncertainty(Estimates):
         return pd.DataFrame((self._model.mode.basis.matrix @ draws.T).T, columns=self._model.layout.names, copy=False)
 
     @quiet
-    @progress.shown("predicting intervals")
+    @progress.shown("intervals")
     def predict_interval(
         self,
         new: Any,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.arrays import Floats, Mask
 from priorfit.data.threads import slices
 from priorfit.design.block import Block
@@ -29,6 +30,7 @@ def class_chances(model: Model, posterior: Posterior, new: NewRows, tail: float)
     squares = noise.squares(generator.choice(len(noise.weights), count, p=noise.weights))
     # A new level has an effect on each class of a multinomial model, and one effect in an ordinal model.
     scores = generator.standard_normal((count, 1, 1 if family.name == "ordinal" else shape.predictors))
+    advance = progress.counter(shape.rows, "rows")
 
     def of_chunk(chunk: Chunk) -> Floats:
         assert isinstance(chunk.x, StackedBlock)
@@ -39,6 +41,7 @@ def class_chances(model: Model, posterior: Posterior, new: NewRows, tail: float)
             eta += np.sqrt(squares @ unseen[chunk.positions][part].T)[:, :, None] * scores
             chances = np.nan_to_num(family.mean(eta))  # a Gaussian approximation can put two cut points out of order
             found.append(np.stack([*np.quantile(chances, [tail, 1 - tail], axis=0), chances.mean(axis=0)], axis=1))
+            advance(len(found[-1]))
         return np.concatenate(found)
 
     return new.spread_out(new.rows.each(of_chunk))

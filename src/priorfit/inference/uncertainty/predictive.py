@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from priorfit import progress
 from priorfit.arrays import Floats
 from priorfit.data.threads import map_items, slices
 from priorfit.design.rows import Chunk
@@ -45,12 +46,14 @@ def predictive_intervals(model: Model, posterior: Posterior, new: NewRows, tail:
     if new.rows is None:
         return np.full((new.length, 2), np.nan)
     unseen, whitening, tails = unseen_variances(model, new), model.mode.basis.whitening, np.array([tail, 1 - tail])
+    advance = progress.counter(new.rows.shape.rows, "rows")
 
     def of_chunk(chunk: Chunk) -> Floats:
         x = (chunk.x if whitening is None else chunk.x.whitened(whitening)).matrix()
 
         def of_part(part: slice) -> Floats:
             rows = _Rows(model, posterior, x[part], unseen[chunk.positions][part], chunk.observed.take(part))
+            advance(len(rows.unseen))
             return np.sort(rows.means(rows.predictors(tails))) if of == "mean" else rows.observations(tails)
 
         parts = slices(len(chunk.x), _ROWS_AT_ONCE)
