@@ -135,14 +135,14 @@ def as_dates(column: Column, name: str) -> Floats:
 
     texts = [level if isinstance(level, str) and level[4:5] == "-" else None for level in column.levels]
     moments = pd.to_datetime([*texts, None], format="ISO8601", utc=True, errors="coerce").tz_localize(None)
-    days = np.asarray(as_column(moments.to_numpy(), name))[column.codes]
+    days: Floats = np.asarray(as_column(moments.to_numpy(), name))[column.codes]
     require(~np.isnan(days) | (column.codes < 0), name, column, "be a date, such as 2024-01-31")
-    return np.asarray(days)
+    return days
 
 
 def _iso_dates(days: Floats) -> Array:
     moments = np.rint(days * 86_400_000).astype("datetime64[ms]")
-    return np.datetime_as_string(moments, unit="auto")
+    return np.asarray(np.datetime_as_string(moments, unit="auto"))
 
 
 def looks_numeric(level: Any) -> bool:

@@ -38,6 +38,7 @@ def _pool(*factors: Any, **options: Any) -> Categorical:
     return Categorical(values, spans_intercept=False, is_pooled=True)
 
 
+MOST_BASIS_COLUMNS = 500
 _STATISTICS = {"mean", "median", "std", "var", "min", "max", "sum", "quantile", "percentile", "ptp", "average"}
 _NUMPY_BY_ROW = {"where", "clip", "round", "select"}
 _BY_ROW_IN_FIRST = {"isin", "digitize", "interp"}  # their other arguments are tables, which must not be columns
@@ -228,6 +229,7 @@ class Evaluator:
         if any(np.ndim(table) and not isinstance(table, list) for table in tables):
             raise _refusal(node)
         if kind == "stateful":
+            _refuse_huge_basis(node, args, options)
             return function(*args, **options, _state=self._state.setdefault(key, {}))
         is_arithmetic = isinstance(function, np.ufunc) and any(types[0] == "d" for types in function.types)
         value = (on_numbers(function) if is_arithmetic else function)(*args, **options)
@@ -259,6 +261,16 @@ class Evaluator:
             case ast.Attribute(owner, name) if name in _METHODS_BY_ROW or name == "isin":
                 return getattr(self._value(owner), name), "by row in first" if name == "isin" else "by row"
         raise _refusal(node)
+
+
+def _refuse_huge_basis(node: ast.Call, args: list[Any], options: dict[str, Any]) -> None:
+    is_basis = getattr(node.func, "id", "") in ("poly", "bs", "cr", "cs", "cc")
+    count = options.get("df", args[1] if args[1:] else options.get("degree"))
+    if is_basis and isinstance(count, int) and count > MOST_BASIS_COLUMNS:
+        raise InputError(
+            f"{source(node)} would have {count:,} dense columns, and the limit is {MOST_BASIS_COLUMNS}. "
+            "smooth(...) learns how flexible a curve should be."
+        )
 
 
 def _is_method(node: ast.Call) -> bool:

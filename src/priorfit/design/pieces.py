@@ -16,6 +16,7 @@ from priorfit.design.variables import Monomial, NumericColumn, Variables
 from priorfit.errors import InputError
 
 MOST_COLUMNS = 5_000_000
+MOST_CROSSED = 1_000_000
 
 
 class Piece(NamedTuple):
@@ -38,11 +39,7 @@ def lay_out(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> 
                 for (text, reduced), columns in zip(part.factors, numeric, strict=True)
             ]
             count = math.prod(sizes)
-            if start + count > MOST_COLUMNS:
-                raise InputError(
-                    f"The term {label} would have {count:,} columns, and a model may have {MOST_COLUMNS:,}. "
-                    "Is one of its factors an ID?"
-                )
+            _refuse_too_many(label, part, sizes, start)
             if count:
                 pieces += _pieces(part, numeric, np.arange(start, start + count).reshape(sizes, order="F"))
             start += count
@@ -52,6 +49,17 @@ def lay_out(terms: Mapping[str, Sequence[ScopedTerm]], variables: Variables) -> 
                 batches[label] = batch
     has_intercept = any(not piece.monomial and not piece.factors and not piece.positions[0] for piece in pieces)
     return Layout(start, has_intercept, partial(_names, terms, variables), ranges, batches), pieces
+
+
+def _refuse_too_many(label: str, part: ScopedTerm, sizes: list[int], before: int) -> None:
+    count, is_crossed = math.prod(sizes), sum(size > 1 for size in sizes) > 1
+    if before + count > MOST_COLUMNS or (is_crossed and count > MOST_CROSSED):
+        owner, most = ("an interaction", MOST_CROSSED) if is_crossed else ("a model", MOST_COLUMNS)
+        size, (widest, _) = max(zip(sizes, part.factors, strict=True))
+        raise InputError(
+            f"The term {label} would have {count:,} columns, and {owner} may have {most:,}. "
+            f"{widest} alone has {size:,}: is it an ID?"
+        )
 
 
 def _batch(factors: set[str], pieces: Sequence[Piece], variables: Variables) -> Batch | None:

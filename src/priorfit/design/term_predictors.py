@@ -34,6 +34,7 @@ class TermPredictors(Predictors):
         self.columns = {name: column for name, (column, _) in zip(parsed.columns, columns, strict=True)}
         self.missing = {name: missing for name, (_, missing) in zip(parsed.columns, columns, strict=True)}
         self.variables = Variables(parsed.factors)
+        self._has_raw_text = type(frame) is Frame  # a file's reader has already settled the spellings
         self.means: dict[str, float] | None = None  # given only if these rows stand in for many
 
     def columns_on(self, kept: Integers | None) -> dict[str, Column]:
@@ -79,6 +80,8 @@ class TermPredictors(Predictors):
         for text, coding in self.variables.codings.items():
             if len(coding.levels) == 1:
                 notes.append(f"{text} has only the level {coding.levels[0]!r} in these rows, so it explains nothing.")
+            if self._has_raw_text and (alike := _spelled_alike(coding.levels[:2000])):
+                notes.append(f"{text} has the levels {alike}, which differ only by case or spaces.")
             sample = coding.levels[:: max(1, len(coding.levels) // 50)]
             numerals = sum(isinstance(level, str) and looks_numeric(level) for level in sample)
             if column_name(self.parsed.factors[text]) and numerals > max(4, len(sample) / 2):
@@ -93,3 +96,14 @@ class TermPredictors(Predictors):
         reduced = {text for piece in self._pieces for text, is_reduced in piece.factors if is_reduced}
         codings = self.variables.codings
         return {text: codings[text].levels[codings[text].base] for text in self.parsed.factors if text in reduced}
+
+
+def _spelled_alike(levels: tuple[Any, ...]) -> str:
+    """Return two levels that look like one word. Short codes, such as the genotypes Aa and aa, may differ by case."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if isinstance(level, str):
+            word = level.strip()
+            if (first := seen.setdefault(word.casefold() if len(word) > 2 else word, level)) != level:
+                return f"{first!r} and {level!r}"
+    return ""

@@ -64,7 +64,10 @@ class Binomial(Family):
         return loss, slope, bend
 
     def support(self, y: Floats) -> list[Support]:
-        hint = 'For counts of successes give trials=, and for proportions use "quasibinomial".'
+        hint = (
+            "For other codes, write the event as in I(y == 2). For counts of successes give trials=, and for "
+            'proportions use "quasibinomial".'
+        )
         return [Support((y == 0) | (y == 1), "be 0 or 1", hint)]
 
     def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:

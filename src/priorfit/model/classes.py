@@ -1,5 +1,6 @@
 """What a multinomial or ordinal model adds to the preparation of a fit."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from priorfit.design.stacking import StackedEncoder, by_class, by_cut
 from priorfit.errors import InputError, listing
 from priorfit.likelihood.family import Family
 from priorfit.objective.assignment import Group
-from priorfit.priors import Jeffreys, MultivariateNormal
+from priorfit.priors import Flat, Jeffreys, MultivariateNormal
 from priorfit.solver.problem import Problem
 
 MOST_CLASSES = 1000
+_MOST_FRACTIONAL_CLASSES = 20
 
 
 class Classes(NamedTuple):
@@ -43,6 +45,12 @@ def read_classes(column: Column, name: str, family: Family, options: Collection[
         used = used.recoded(sorted(used.levels))
     if not 2 <= len(used.levels) <= MOST_CLASSES:
         raise InputError(f"{name} must have from 2 to {MOST_CLASSES:,} classes, but it has {len(used.levels):,}.")
+    is_quantity = is_numeric and len(used.levels) > _MOST_FRACTIONAL_CLASSES and any(v % 1 for v in used.levels)
+    if family.name == "multinomial" and is_quantity:
+        raise InputError(
+            f"{name} has {len(used.levels):,} distinct values with fractions, so it is a quantity and not a class. "
+            'Use a family such as "gaussian" or "ordinal", or make it text.'
+        )
     absent = [repr(level) for level in declared.levels if level not in used.levels]
     notes = [f"No row has {listing(absent, last='or')} for {name}, so the model leaves that out."] if absent else []
     classes = tuple(int(level) if isinstance(level, float) and level.is_integer() else level for level in used.levels)
@@ -55,6 +63,11 @@ def stacked(base: Problem, family: Any, groups: Sequence[Group], encoder: Any) -
     if family.name == "multinomial":
         has_prior = np.zeros(layout.width, dtype=bool)
         for group in groups:
+            if isinstance(group.prior, Flat) and math.inf in (group.prior.upper, -group.prior.lower):
+                raise InputError(
+                    f"{group.prior!r} does nothing in a multinomial model: its prior is on every class's own "
+                    "coefficients, and they can all move past one bound together."
+                )
             has_prior[group.positions] = not isinstance(group.prior, Jeffreys)
         stacking = by_class(layout, base.basis, family.classes, has_prior)
     elif layout.has_intercept:

@@ -100,6 +100,8 @@ def observations(
             require(trials == np.rint(trials), options["trials"].label, trials, "be a whole number", rows=rows)
             require(y == np.rint(y), name, y, "be a whole number", rows=rows, hint="With trials=, it counts successes.")
         y = y / trials
+    if family.dispersion_name and (size := max(y.max(), -y.min())) and not 1e-140 < size < 1e140:
+        raise InputError(f"{name} reaches {size:.3g}, whose square a floating-point number cannot hold. Rescale it.")
     if not values:
         return Observations(y)
     factors = [values[role] for role in ("weights", "precision", "trials") if role in values]

@@ -116,6 +116,11 @@ def expected_columns(formula: str) -> list[str]:
     return [*(columns_in(parsed.response) if parsed.response else ()), *parsed.columns]
 
 
+def _is_same(one: Column, other: Column) -> bool:
+    first, second = (column.codes if isinstance(column, Factor) else column for column in (one, other))
+    return np.array_equal(first, second, equal_nan=True)
+
+
 def _from_xy(x: Any, y: Any, name: str, intercept: bool, options: list[str]) -> _Source:
     predictors: Predictors
     if is_frame(x):
@@ -123,6 +128,8 @@ def _from_xy(x: Any, y: Any, name: str, intercept: bool, options: list[str]) -> 
         from priorfit.design.term_predictors import TermPredictors
 
         frame = as_frame(x)
+        if getattr(y, "name", None) == name and name in frame and _is_same(frame[name], as_column(y, name)):
+            raise InputError(f"X holds the response, {name}, among its columns. Leave it out.")
         predictors = TermPredictors(MainEffects(tuple(n for n in frame.names if n not in options), intercept), frame)
     elif is_sparse(x):
         from priorfit.design.sparse_predictors import SparsePredictors

@@ -1,5 +1,6 @@
 """Which of the user's priors applies to which column."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -63,7 +64,11 @@ def assign_priors(prior: Any, layout: Layout) -> list[Group]:
         return [Group("*", np.arange(layout.width), rest)]
     named = [(key, _positions(key, layout), _checked(value)) for key, value in entries.items()]
     taken, groups = np.zeros(layout.width, dtype=bool), []
-    for key, positions, value in sorted(_with_joint_priors_merged(named), key=lambda entry: len(entry[1])):
+    narrowest_first = sorted(
+        _with_joint_priors_merged(named), key=lambda entry: (len(entry[1]), entry[0] not in layout.positions)
+    )
+    _refuse_ties(narrowest_first, layout)
+    for key, positions, value in narrowest_first:
         label = key if isinstance(key, str) else listing(key)
         groups += _groups(label, positions, ~taken[positions], value, layout)
         taken[positions] = True
@@ -77,6 +82,16 @@ def assign_priors(prior: Any, layout: Layout) -> list[Group]:
         positions = np.flatnonzero(~taken)
         groups += _groups("*", positions, np.ones(len(positions), dtype=bool), rest, layout)
     return [group for group in groups if len(group.positions) and group.prior != Flat()]
+
+
+def _refuse_ties(entries: list[tuple[Any, Integers, Any]], layout: Layout) -> None:
+    """Refuse a column that two entries claim, unless one of them is the more particular."""
+    claims: dict[int, Counter[int]] = defaultdict(Counter)
+    for key, positions, _ in entries:
+        if key not in layout.positions:
+            claims[len(positions)].update(positions.tolist())
+    if twice := [position for counts in claims.values() for position, count in counts.items() if count > 1]:
+        raise InputError(f"The prior names {layout.names_with_unreported[twice[0]]} twice.")
 
 
 def _checked(prior: Any) -> Prior | str:

@@ -1,5 +1,6 @@
 """Half the deviance as a function of the coefficients. Value, gradient and curvature come from one pass."""
 
+import math
 from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -85,7 +86,8 @@ class Loss:
             return Local(value, gradient, Operator.of(rows, weights) if weights else gram and gram.result())
 
         local = rows.total(on_run)
-        self.witness = coef, local
+        if math.isfinite(local.value):  # a step that left the family's range can vouch for nothing
+            self.witness = coef, local
         return local
 
     def value(self, coef: Floats) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ class Path(Savable):
         return len(self._model.scales)
 
     def __getitem__(self, position: int) -> RegressionFit:
-        return self.fit(float(self._model.scales[position]))
+        return self.fit(float(self._model.scales[operator.index(position)]))
 
     @property
     def scales(self) -> Floats:

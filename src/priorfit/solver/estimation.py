@@ -10,7 +10,7 @@ from scipy import special
 
 from priorfit.arrays import Floats
 from priorfit.design.layout import INTERCEPT
-from priorfit.errors import ConvergenceError, NoEstimateError, listing
+from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.likelihood.families import NegativeBinomial
 from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.assignment import WEAK, Group
@@ -50,6 +50,14 @@ def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], 
             notes += later_notes
         else:
             fit, learned = _fit(problem, likelihood, penalty_of(groups, problem.basis), n), ()
+    if n <= max(problem.layout.width, 1 + 1e-9) < problem.rows.shape.rows:
+        few = (
+            f"The weights count copies of a row, and add up to only {n:.3g} for {problem.rows.shape.rows:,} rows. "
+            "If they are relative, give them as precision=, or scale them to a mean of 1."
+        )
+        if fit.is_exact_fit:
+            raise InputError(few)
+        notes.append(few)
     if fit.is_exact_fit and not adapted and problem.layout.width >= n:
         name = likelihood.family.dispersion_name
         raise NoEstimateError(

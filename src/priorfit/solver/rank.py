@@ -45,9 +45,11 @@ def refuse_unidentified(problem: Problem, flat: Mask) -> None:
 def refuse_too_few_rows(problem: Problem, flat: Mask) -> None:
     if flat.sum() > problem.rows.shape.rows:
         names = [name for name in problem.names(flat) if name != INTERCEPT]
+        terms = sorted(problem.layout.terms.items(), key=lambda term: -len(term[1]))
+        large = [f"{term} ({len(columns):,} columns)" for term, columns in terms if len(columns) > 12]
         raise NoEstimateError(
             f"No unique estimate exists: there are more columns with no prior ({flat.sum():,}) than rows "
-            f"({problem.rows.shape.rows:,}). Use {USE_A_PRIOR}, or fewer of {listing(names)}.",
+            f"({problem.rows.shape.rows:,}). Use {USE_A_PRIOR}, or fewer of {listing(large or names)}.",
             names,
         )
 
