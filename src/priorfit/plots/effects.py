@@ -67,9 +67,9 @@ def effects(model: Model, table: Any, predict_interval: Callable[..., Any], of: 
 
 
 def _written(value: Column) -> str:
-    if former_kind(value) == "dates":
-        return str(np.datetime64(int(value[0]), "D"))
-    return shortened(value.value(0), 24) if isinstance(value, Factor) else brief(value[0])
+    if isinstance(value, Factor):
+        return shortened(value.value(0), 24)
+    return str(value.astype("datetime64[D]")[0]) if former_kind(value) == "dates" else brief(value[0])
 
 
 class _Effect:
@@ -196,7 +196,7 @@ def _draw(drawn: Drawn, limits: tuple[float, float], ax: Axes) -> None:
     if former_kind(grid) == "dates":  # Matplotlib counts days from 1970 too
         from matplotlib import dates
 
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     if has_legend:
         ax.legend(handles, [label(line.name, 26) for line in lines], fontsize="x-small", framealpha=0.6)
