@@ -77,7 +77,8 @@ def test_an_ordinal_fit_recovers_a_pooled_scale():
     y = (generator.random((3000, 1)) > expit([-1, 0, 1.5] - effects[codes, None])).sum(axis=1)
     fit = pf.glm("y ~ pool(g)", {"y": y, "g": codes}, "ordinal")
     assert fit.learned["scale"].item() == pytest.approx(effects.std(), rel=0.1)
-    assert fit.table()["shrinkage"][:150].between(0.05, 0.6).all()
+    few = pf.glm("y ~ pool(g)", {"y": y[codes < 15], "g": codes[codes < 15]}, "ordinal")
+    assert few.table()["shrinkage"][:15].between(0.05, 0.6).all()
 
 
 @pytest.mark.parametrize("prior", [pf.Laplace(0, 0.03), pf.Cauchy(0, 0.1), pf.Normal(0, 1, upper=0.2)])

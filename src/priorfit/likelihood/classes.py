@@ -11,7 +11,7 @@ from priorfit.data.observations import Observations
 from priorfit.design.bend import Bend
 from priorfit.errors import InputError
 from priorfit.likelihood.family import Family, Support
-from priorfit.likelihood.links import Curvature, ProbabilityLink
+from priorfit.likelihood.links import LOGIT, Curvature, ProbabilityLink
 
 
 class Contests(NamedTuple):
@@ -135,6 +135,17 @@ class Ordinal(ClassFamily):
 
     def terms(self, rows: Observations, eta: Floats, curvature: Curvature) -> Any:
         (ends, has_upper, has_lower), cuts = _ends(rows, eta), eta.shape[-1]
+        between = _logistic_between if self.link.name == "logit" else self._between
+        loss, pulls = between(ends, has_upper, has_lower)
+        is_upper, is_lower = _is_own(rows, cuts + 1)[:, :-1], _is_own(rows, cuts + 1)[:, 1:]
+        slope = pulls[0][..., None] * is_upper - pulls[1][..., None] * is_lower
+        if curvature is Curvature.NONE:
+            return loss, slope, None
+        upper, lower = (pull * self.link.tails(end).bend for pull, end in zip(pulls, ends, strict=True))
+        return loss, slope, Bend(lower[..., None] * is_lower - upper[..., None] * is_upper, slope, 1.0)
+
+    def _between(self, ends: tuple[Floats, Floats], has_upper: Mask, has_lower: Mask) -> tuple[Floats, list[Floats]]:
+        """Return minus the log chance of lying between the ends, and the density at each over that chance."""
         upper, lower = map(self.link.tails, ends)
         below = np.where(has_upper, upper.log_below, 0), np.where(has_lower, lower.log_below, -np.inf)
         above = np.where(has_lower, lower.log_above, 0), np.where(has_upper, upper.log_above, -np.inf)
@@ -146,12 +157,7 @@ class Ordinal(ClassFamily):
             * np.where(end < 0, tails.hazard_below, tails.hazard_above)
             for exists, end, tails in ((has_upper, ends[0], upper), (has_lower, ends[1], lower))
         ]
-        is_upper, is_lower = _is_own(rows, cuts + 1)[:, :-1], _is_own(rows, cuts + 1)[:, 1:]
-        slope = pulls[0][..., None] * is_upper - pulls[1][..., None] * is_lower
-        if curvature is Curvature.NONE:
-            return -log_chance, slope, None
-        diagonal = (pulls[1] * lower.bend)[..., None] * is_lower - (pulls[0] * upper.bend)[..., None] * is_upper
-        return -log_chance, slope, Bend(diagonal, slope, 1.0)
+        return -log_chance, pulls
 
     def mean(self, eta: Floats) -> Floats:
         levels = (Observations(np.full(eta.shape[-2], level)) for level in range(len(self.classes)))
@@ -184,6 +190,16 @@ def _ends(rows: Observations, eta: Floats) -> tuple[tuple[Floats, Floats], Mask,
     row = np.arange(count)
     ends = -eta[..., row, np.minimum(level, cuts - 1)], -eta[..., row, np.maximum(level - 1, 0)]
     return ends, level < cuts, level > 0
+
+
+def _logistic_between(ends: tuple[Floats, Floats], has_upper: Mask, has_lower: Mask) -> tuple[Floats, list[Floats]]:
+    """The chance is a product: of lying below the upper end, above the lower, and a term in their distance."""
+    below, shortfall, _ = LOGIT.binary_terms(np.ones(1), ends[0], Curvature.NONE)
+    above, excess, _ = LOGIT.binary_terms(np.zeros(1), ends[1], Curvature.NONE)
+    has_both = has_upper & has_lower
+    squeeze = has_both / np.expm1(ends[0] - ends[1] + ~has_both)
+    loss = below * has_upper + above * has_lower + np.log1p(squeeze)
+    return loss, [squeeze - shortfall * has_upper, squeeze + excess * has_lower]
 
 
 def _units(count: int, positions: Any) -> Sparse:

@@ -10,6 +10,7 @@ from priorfit.posterior.accuracy import Weighted, error_of_ends, shortfall
 
 _WARM_UP = 24
 _MOST_STEPS = 24
+_LUCK = 1.3  # by how much the largest of many errors, each estimated from a few dozen chains, overstates them
 
 
 class Landscape(Protocol):
@@ -103,7 +104,7 @@ def run_chains(
         points = np.vstack(visited)
         weights = np.full(len(points), 1 / len(points))
         error = error_of_ends(landscape.watched(points), weights, len(starts))
-        factor = shortfall(error, goal)
+        factor = shortfall(error, goal * (_LUCK if starts.shape[1] > 40 else 1))
         if factor == 1 or chains.evaluations >= most_evaluations or wanted >= most_kept:
             return Weighted(points, weights, error)
         wanted = min(math.ceil(wanted * factor), most_kept)
