@@ -134,7 +134,7 @@ def test_the_process_exits_with_the_status(tmp_path):
         ("x=pf.StudentT(3, -1, 2, lower=-inf, upper=0)", {"x": pf.StudentT(3, -1, 2, upper=0)}),
         ("laplace(0, learn)", pf.Laplace(0, "learn")),
         ("normal(0, learn(hyperprior=lognormal(0, 1)))", pf.Normal(0, pf.Learn(hyperprior=pf.LogNormal(0, 1)))),
-        ("learn(cv, standardize=false, groups=site)", pf.Learn("cv", standardize=False, groups="site")),
+        ("learn(cv, standardize=false, groups=site)", pf.Normal(0, pf.Learn("cv", standardize=False, groups="site"))),
         ("I(x >= 1)=none", {"I(x >= 1)": None}),
         ("jeffreys", pf.Jeffreys()),
     ],

@@ -21,13 +21,13 @@ LEVEL_HELP = "The intervals' level, if it is not 0.95."
 _SHOWING: dict[str, tuple[Any, str, str]] = {
     "level": (float, "LEVEL", LEVEL_HELP),
     "json": (bool, "", "Print JSON in place of the summary."),
+    "report": (str, "PAGE.html", "Write a report, as one HTML page."),
     "plot": (list[str], "[KIND=]FILE", "Draw a plot, as in coefficients=c.png, .svg or .pdf. May be repeated."),
 }
 _FROM_THE_ROWS: dict[str, tuple[Any, str, str]] = {
     "loo": (bool, "", "Score each row by the fit to the others."),
     "sensitivity": (bool, "", "Tell which conclusions are the data's, and which the prior's."),
     "save": (str, "MODEL.json", "Save the model, without its rows."),
-    "report": (str, "PAGE.html", "Write a report, as one HTML page."),
 }
 with_showing_options = option_group("outputs", _SHOWING)
 with_output_options = option_group("outputs", _FROM_THE_ROWS | _SHOWING)
@@ -58,7 +58,7 @@ class Outputs:
 
     def refuse(self, beside: str, others: Mapping[str, Any], allowed: Sequence[str] = ()) -> None:
         """Refuse the options that need one fit, and these `others`, unless they are `allowed`."""
-        asked = {name: getattr(self, name) for name in ("plot", *_FROM_THE_ROWS)} | dict(others)
+        asked = {name: getattr(self, name) for name in ("plot", "report", *_FROM_THE_ROWS)} | dict(others)
         if given := [name for name, value in asked.items() if value and name not in allowed]:
             raise InputError(f"--{given[0]} cannot go with {beside}.")
 
@@ -73,7 +73,7 @@ class Outputs:
         for ask in [*more, *(partial(check, result) for check in checks)]:
             fields |= self._tell(ask(), "\n")
         if self.report:
-            result.report(self.report, command=shlex.join(["priorfit", *arguments]))
+            result.report(self.report, command=shlex.join(["priorfit", *arguments]) if arguments else None)
         for kind, name in self._plots:
             _draw(result, kind, name)
         if self.json:

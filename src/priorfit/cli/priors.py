@@ -36,7 +36,8 @@ def parse_priors(texts: Sequence[str] | None, saved: str | None = None, on_a_pat
             raise InputError(f"--prior is given twice for {name}.")
         try:
             is_class = on_a_path and isinstance(node, ast.Name) and node.id.lower() in _KINDS.keys() - _WORDS.keys()
-            chosen[name] = _KINDS[ast.unparse(node).lower()] if is_class else _build(node)
+            prior = _KINDS[ast.unparse(node).lower()] if is_class else _build(node)
+            chosen[name] = priors.Normal(0, prior) if isinstance(prior, priors.Learn) else prior
         except InputError:
             raise
         except (TypeError, ValueError) as error:

@@ -37,5 +37,8 @@ def run(
         out.deliver(fit, answers.of_distribution(fit, out.level), more)
     elif quantile:
         raise InputError(f"--quantile is for a distribution, which {model} does not hold.")
+    elif hasattr(fit, "scales"):
+        out.refuse("a saved path", {"exp": exp})
+        out.deliver(fit, answers.of_path(fit))
     else:
-        out.deliver(fit, answers.of_path(fit) if hasattr(fit, "scales") else answers.of_regression(fit, out.level, exp))
+        out.deliver(fit, answers.of_regression(fit, out.level, exp))

@@ -16,7 +16,9 @@ from priorfit.errors import InputError
 if TYPE_CHECKING:
     from priorfit.data.frames import Frame
 
-_NAMES = "|".join([*READING_OPTIONS, "prior|link|family|known|weights|precision|trials|exposure|offset|levels|cluster"])
+_NAMES = "|".join(
+    [*READING_OPTIONS, "prior|link|family|known|weights|precision|trials|exposure|offset|levels|cluster|scales"]
+)
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARGUMENT = re.compile(
     rf"(?<!\S)(?P<name>{_NAMES})="
@@ -25,6 +27,7 @@ _ARGUMENT = re.compile(
 _PHRASES = {
     r" curve has each of those fits\.": "",
     r"curve has each of those fits, and table\(\)": "--json has",
+    r"\b(sensitivity|diagnose|loo)\(\)": r"--\1",
     r"\btable\(\)": "--json",
     r" \(each one's values are in \.pointwise\)": "",
     r"Make it an ordered categorical, or write C\(.*?\) on the formula's left,": "Give --classes A,B,...,",

@@ -1,5 +1,6 @@
 """From `glm`'s arguments to the problem that the solver takes."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -134,6 +135,7 @@ def described(
 ) -> Description:
     named = {role: value if isinstance(value, str) else None for role, value in given.items()}
     formula = first if isinstance(first, str) else ""
+    name = re.sub(r"^C\(`?(.+?)`?, levels=\[.*\]\)$", r"\1", name)  # which only orders the column's classes
     return Description(formula, name, None if "trials" in given else event, named, predictors.base_levels())
 
 
