@@ -69,8 +69,10 @@ class Outputs:
         fields = self._tell(answer)
         if self.save:
             result.save(self.save)
-        checks: list[Any] = [answers.loo] * self.loo + [answers.sensitivity] * self.sensitivity
-        for ask in [*more, *(partial(check, result) for check in checks)]:
+        asks = list(more)
+        asks += [partial(answers.loo, result)] * self.loo
+        asks += [partial(answers.sensitivity, result)] * self.sensitivity
+        for ask in asks:
             fields |= self._tell(ask(), "\n")
         if self.report:
             result.report(self.report, command=shlex.join(["priorfit", *arguments]) if arguments else None)
