@@ -10,19 +10,17 @@ import gzip
 import io
 import math
 import re
-import tempfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from priorfit.data.columns import Column
-from priorfit.data.reading import duck, numerals, source
+from priorfit.data.reading import numerals, source
 from priorfit.data.reading.grid import BLOCK_ROWS, TAIL_ROWS, Grid
 from priorfit.data.reading.layout import HEAD_ROWS, Row
 from priorfit.data.reading.options import Options
@@ -35,13 +33,6 @@ R = TypeVar("R")
 LARGE_BYTES = 200_000
 _TAIL_BYTES = 65_536
 _UTF8 = "utf-8-sig"  # with or without a byte-order mark
-_SNIFF_OPTIONS = "all_varchar = true, null_padding = true, ignore_errors = true, quote = '\"', escape = '\"'"
-# The sniffer would split 1,5;2,5 at its commas, and trips on a quoted cell that the sample cuts short.
-_COMMA_NUMBER = r"[-\d. $€£]+,\d+[ \xa0]?[%€]?"
-_MISLEADS_SNIFFER = re.compile(
-    r'(?<![^,;\t|\n])"(?:[^"]|"")*+(?:"|\Z)'
-    rf"|(?<=[;\t|]){_COMMA_NUMBER}(?=[;\t|\n])|(?<![^\n]){_COMMA_NUMBER}(?=[;\t|])"
-)
 _SEPARATOR_LINE = re.compile(r"sep=(.)\s*")  # Excel's own way to name the separator
 
 
@@ -155,18 +146,13 @@ class Delimited(Grid):
                 ) from None
 
     def _sniff_separator(self) -> str:
-        import duckdb
+        from priorfit.data.reading.separator import separator_of
 
         with self._lines() as lines:
             head = [line.rstrip("\r\n") for line in islice(filter(str.strip, lines), HEAD_ROWS)]
         if head and (named := _SEPARATOR_LINE.fullmatch(head[0])):
             return named[1]
-        with tempfile.TemporaryDirectory() as folder, duck.connect() as connection, self.file.blamed_for(duckdb.Error):
-            sample = Path(folder, "head.csv")
-            sample.write_text(_MISLEADS_SNIFFER.sub("0", "\n".join(head or ["none"]) + "\n"), encoding="utf-8")
-            query = f"SELECT Delimiter FROM sniff_csv({duck.path_literal(sample)}, {_SNIFF_OPTIONS})"
-            [(separator,)] = connection.execute(query).fetchall()
-        return str(separator)
+        return separator_of(self.file, head)
 
     def _regular_copy(self) -> LocalFile:
         """Write the rows of data alone, as UTF-8 with tabs."""
