@@ -14,6 +14,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from glob import glob
 from pathlib import Path
 
 # Set on some machines to pin an old kernel, which would slow every entrant. They act when NumPy is imported.
@@ -67,8 +68,6 @@ def timed(call):
 
 def fit_files(pattern, family, is_streamed):
     """Return the seconds from the files to the standard errors, the peak memory in MB, the estimates and the errors."""
-    from glob import glob
-
     from pyarrow import parquet
 
     import priorfit as pf
@@ -112,18 +111,29 @@ def local_cluster(workers):
     return LocalCluster(n_workers=workers, threads_per_worker=1, **settings)
 
 
+def as_matrix(path):
+    """Return the binary response, a column of ones, and the predictors."""
+    from pyarrow import parquet
+
+    y, *columns = parquet.read_table(path, columns=["hit", *COLUMNS]).columns
+    return np.column_stack([y, np.ones(len(y)), *columns])
+
+
 def beside_dask_glm(folder, options):
     """Both fit the same persisted arrays. Each of dask-glm's solvers counts at the first tolerance that is accurate."""
-    import dask.dataframe as dd
+    import dask
+    import dask.array as da
     from dask_glm import algorithms
     from distributed import wait
 
     import priorfit as pf
 
-    frame = dd.read_parquet(files(folder, options.small))
+    paths = sorted(glob(files(folder, options.small)))
     with local_cluster(options.workers) as cluster, cluster.get_client() as client:
-        x = frame[COLUMNS].assign(one=1.0).to_dask_array(lengths=True).rechunk({0: FILE_ROWS // 4})
-        x, y = client.persist([x, frame["hit"].astype(float).to_dask_array(lengths=True).rechunk(x.chunks[:1])])
+        blocks = [dask.delayed(as_matrix)(path) for path in paths]
+        both = da.concatenate([da.from_delayed(block, (FILE_ROWS, len(COLUMNS) + 2), float) for block in blocks])
+        both = both.rechunk({0: FILE_ROWS // 2})
+        x, y = client.persist([both[:, 1:].map_blocks(np.ascontiguousarray), both[:, 0].map_blocks(np.array)])
         wait([x, y])
 
         def objective(coef):
