@@ -107,8 +107,8 @@ def from_files(folder, options):
 def local_cluster(workers):
     from distributed import LocalCluster
 
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
-    return LocalCluster(n_workers=workers, threads_per_worker=1, **settings)
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    return LocalCluster(n_workers=workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback)
 
 
 def as_matrix(path):

@@ -1,9 +1,15 @@
 """`pf.fit`: one distribution, or one for each group."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, overload
 
-from priorfit.data.columns import as_numbers
+import numpy as np
+
+from priorfit.arrays import Floats
+from priorfit.data.columns import as_numbers, label_of
+from priorfit.data.frames import as_frame, is_dask
+from priorfit.distributions.arguments import ReadModel, column_names, flattened, found_in, nested
 from priorfit.distributions.estimate import quietly, solve
 from priorfit.distributions.explain import raise_failure
 from priorfit.distributions.families import FAMILIES, family_of
@@ -11,7 +17,8 @@ from priorfit.distributions.family import Family
 from priorfit.distributions.likelihood import likelihood_of
 from priorfit.distributions.model import Model, build_model
 from priorfit.distributions.pooling.learning import asks_to_learn, solve_pooled
-from priorfit.distributions.reading import ONE_SAMPLE, read_levels, read_outcomes, read_plain, read_rows
+from priorfit.distributions.reading import ONE_SAMPLE, Origin, read_levels, read_outcomes, read_plain, read_rows
+from priorfit.distributions.sample import Sample
 from priorfit.distributions.search.region import Mode
 from priorfit.errors import InputError
 from priorfit.results.distribution import DistributionFit
@@ -30,6 +37,7 @@ def fit(
     distribution: Any,
     y: Any,
     *,
+    data: Any = None,
     prior: Any = None,
     known: Mapping[Any, float] | None = None,
     weights: Any = None,
@@ -48,6 +56,9 @@ def fit(
         A name, such as `"weibull"`, or a univariate distribution of `scipy.stats`.
     y
         The values, of shape (n,). A row with a missing value is dropped.
+    data
+        A frame, or the path or glob of files. Then `y` is a column's name, and any other argument that can have a
+        value for each row may be one. Large files and Dask's collections are gone through part by part.
     prior
         A dict from parameter names to priors, with `"*"` for the rest, or one prior where that is unambiguous.
         `"learn"` pools the groups of `by` through a conjugate prior that is learned from them.
@@ -74,20 +85,18 @@ def fit(
     NoEstimateError
         If a single sample has no mode. A group with none gets NaN and a reason instead.
     """
-    model = _PLAIN_MODELS.get(distribution) if type(distribution) is str else None
-    if model is not None and prior is known is levels is None:
-        y, is_pooled, notes = as_numbers(y, "y"), False, _NO_NOTES
-    else:
-        family = family_of(distribution)
-        is_pooled = asks_to_learn(prior, family)
-        model, y, notes = _read_model(family, y, None if is_pooled else prior, known, levels)
-    family, origin = model.family, ONE_SAMPLE
-    sample = read_plain(family, y) if weights is trials is exposure is censored is truncated is by is None else None
-    if sample is None:
+    model = _PLAIN_MODELS.get(distribution) if type(distribution) is str and prior is known is levels is None else None
+    family = family_of(distribution) if model is None else model.family
+    sample, origin, is_pooled = None, ONE_SAMPLE, prior is not None and asks_to_learn(prior, family)
+    is_bare = data is weights is trials is exposure is censored is truncated is by is None
+    if model is not None and is_bare and (type(y) is np.ndarray or not (is_dask(y) or isinstance(y, str))):
+        sample = read_plain(family, y := as_numbers(y, "y"))
+    if model is None or sample is None:
         options = {"weights": weights, "trials": trials, "exposure": exposure, "censored": censored, "by": by}
-        sample, origin = read_rows(family, y, options | {"truncated": truncated})
-    if notes:
-        origin = origin._replace(notes=notes + origin.notes)
+        read_model = partial(_read_model, family, model, None if is_pooled else prior, known, levels)
+        read = _read_values if data is None and not is_dask(y) else _read_table
+        model, sample, origin = read(family, read_model, y, options | {"truncated": truncated}, data)
+        family = model.family
     if model.by_group is not None:
         model = model.for_groups(origin.groups)
     estimate = (solve_pooled if is_pooled else solve)(model, sample, likelihood_of(family, sample))
@@ -98,7 +107,44 @@ def fit(
     return DistributionFit(estimate, origin)
 
 
-def _read_model(family: Family, y: Any, prior: Any, known: Any, levels: Any) -> tuple[Model, Any, tuple[str, ...]]:
+def _read_values(
+    family: Family, read_model: ReadModel, y: Any, options: Mapping[str, Any], data: None = None
+) -> tuple[Model, Sample, Origin]:
+    if isinstance(y, str):
+        raise InputError(f"y must be the values themselves, such as data[{y!r}], or come with data=.")
+    model, y, notes = read_model(y)
+    is_bare = all(values is None for values in options.values())
+    sample, origin = read_plain(model.family, y) if is_bare else None, ONE_SAMPLE
+    if sample is None:
+        sample, origin = read_rows(model.family, y, options)
+    return model, sample, origin._replace(group_name=_name_of(options["by"]), notes=notes + origin.notes)
+
+
+def _read_table(
+    family: Family, read_model: ReadModel, y: Any, options: Mapping[str, Any], data: Any
+) -> tuple[Model, Sample, Origin]:
+    """Read columns by name, or Dask's collections."""
+    flat, kinds = flattened(y, options), list(options["censored"]) if isinstance(options["censored"], Mapping) else []
+    names = {} if data is None else column_names(flat)
+    frame: Any = None if data is None else as_frame(data, names.values())
+    if frame is None or frame.is_large:
+        from priorfit.distributions.large.reading import read_parts
+
+        model, sample, origin = read_parts(family, read_model, flat, kinds, frame)
+    else:
+        found = nested(flat | found_in(frame, names), kinds)
+        model, sample, origin = _read_values(family, read_model, found["y"], {role: found[role] for role in options})
+    notes = (*(frame.notes if frame else ()), *origin.notes)
+    return model, sample, origin._replace(group_name=_name_of(options["by"]), notes=notes)
+
+
+def _name_of(by: Any) -> str | None:
+    return by if isinstance(by, str) else label_of(by)
+
+
+def _read_model(
+    family: Family, plain: Model | None, prior: Any, known: Any, levels: Any, y: Any
+) -> tuple[Model, Floats, tuple[str, ...]]:
     notes = _NO_NOTES
     if family.name == "categorical":
         family, y = read_levels(y, levels, prior)
@@ -108,4 +154,4 @@ def _read_model(family: Family, y: Any, prior: Any, known: Any, levels: Any) -> 
         y, notes = read_outcomes(y)
     else:
         y = as_numbers(y, "y")
-    return build_model(family, prior, known), y, notes
+    return plain or build_model(family, prior, known), y, notes

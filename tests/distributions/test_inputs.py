@@ -51,7 +51,7 @@ def test_no_input_is_modified():
         ("poisson", [1], {"exposure": [0]}, "exposure must be greater than 0"),
         ("normal", [1, 2], {"weights": [1, -1]}, "weights must be 0 or more, but row 1"),
         ("normal", [1, 2], {"weights": [1]}, "lengths differ"),
-        ("normal", [1, 2], {"by": "site"}, "not a column's name"),
+        ("normal", [1, 2], {"by": "site"}, "or come with data="),
         ("normal", [1, 2], {"known": {"sd": 1}}, "Unknown normal parameter 'sd'"),
         ("normal", [1, 2], {"known": {"sigma": 0}}, "greater than 0, not 0"),
         ("uniform", [1, 2], {"known": {"low": 1.5}}, "row 0 .* has 1"),

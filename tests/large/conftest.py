@@ -4,6 +4,7 @@ from large.tables import claims, in_files
 from priorfit.data import files
 from priorfit.data.large import cells, quantiles
 from priorfit.data.reading import bulk, delimited, source
+from priorfit.distributions.large import sample
 
 
 @pytest.fixture
@@ -15,6 +16,7 @@ def streaming(monkeypatch):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 5_000)
     monkeypatch.setattr(quantiles, "MOST_AT_ONCE", 600)
     monkeypatch.setattr(cells, "MOST_DISTINCT", 700)
+    monkeypatch.setattr(sample, "MOST_MERGED_IN_MEMORY", 200)
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +33,9 @@ def folder(table, tmp_path_factory):
 def cluster():
     from distributed import LocalCluster
 
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
-    ) as running:
+    # Even with no dashboard, the scheduler serves HTTP, and by default on every interface.
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **loopback) as running:
         yield running
 
 

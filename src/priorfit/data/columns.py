@@ -145,6 +145,12 @@ def _iso_dates(days: Floats) -> Array:
     return np.asarray(np.datetime_as_string(moments, unit="auto"))
 
 
+def label_of(values: Any) -> str | None:
+    """Return the name that a series carries. A Dask array's is only that of its tasks."""
+    label = None if hasattr(values, "numblocks") else getattr(values, "name", None)
+    return label if isinstance(label, str) and label else None
+
+
 def looks_numeric(level: Any) -> bool:
     try:
         float(level)

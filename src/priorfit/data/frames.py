@@ -5,7 +5,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from typing import Any, TypeVar
 
@@ -117,14 +117,18 @@ def by_piece(frame: Frame, function: Callable[[Frame], R]) -> Iterator[tuple[Fra
     return frame.each_piece(of_piece)
 
 
-@contextmanager
-def rows_counted_from(start: int) -> Iterator[None]:
+def rows_counted_from(start: int) -> AbstractContextManager[None]:
     """Make an error about a piece name the row's place in the whole table."""
+    return rows_renumbered(lambda row: start + row)
+
+
+@contextmanager
+def rows_renumbered(place: Callable[[int], Any]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         pattern = r"(?<=row )\d+(?= \(counting from 0\))"
-        raise InputError(re.sub(pattern, lambda row: str(start + int(row[0])), str(error))) from None
+        raise InputError(re.sub(pattern, lambda row: str(place(int(row[0]))), str(error))) from None
 
 
 def is_large(data: Any) -> bool:

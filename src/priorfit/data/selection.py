@@ -18,11 +18,6 @@ def rows_kept(dropped: Iterable[Mask | None]) -> Integers | None:
     return np.flatnonzero(~union)
 
 
-def missing_note(missing: Mapping[str, Mask | None]) -> list[str]:
-    """Return the note on rows with a missing value, if there are any."""
-    return Dropped.of(missing, {}).notes()
-
-
 @dataclass(frozen=True)
 class Dropped:
     """Counts of rows that are left out, which add up over the parts of a table."""

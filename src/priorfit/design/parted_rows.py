@@ -93,7 +93,9 @@ class PartedRows(Rows):
             lambda part, tag: change(part, tag[0]).thinned(step, tag[1]), [self._tags[k] for k in filled]
         )
         lengths = {k: counts[k] for k in filled}
-        return PartedRows(parts, lengths, self.design.take(slice(sum(counts))), self.observed._replace(weight=_NONE))
+        sample = PartedRows(parts, lengths, self.design.take(slice(sum(counts))), self.observed._replace(weight=_NONE))
+        sample.mean_weight = step * self.mean_weight  # near enough for a tolerance, and it spares a pass
+        return sample
 
     def select(self, columns: Integers, coef: Floats | None = None) -> Rows:
         is_held = coef is not None and np.count_nonzero(coef) > np.count_nonzero(coef[columns])

@@ -99,11 +99,17 @@ class Estimate:
     def mle(self) -> Floats:
         if not self.model.has_prior:
             return self.theta
-        return solve(self.model.without_priors(), self._rows, self.likelihood, self.rows).theta
+        return solve(self.model.without_priors(), self._rows, self.likelihood, self.checked_rows).theta
+
+    def rows(self) -> Sample:
+        """Return the checked rows in memory, for what needs each of them."""
+        return self.checked_rows().in_memory()
 
     @quietly
-    def rows(self) -> Sample:
+    def checked_rows(self) -> Sample:
         """Return the rows, after checking that they still give the same likelihood."""
+        if not self._rows.is_in_memory:  # they are a copy, and each pass checks their files
+            return self._rows
         rows = self._rows.take(slice(None))
         again = self._loglik_under(likelihood_of(self.model.family, rows))
         if not np.allclose(again, self.loglik, rtol=1e-12, atol=0, equal_nan=True):

@@ -9,6 +9,7 @@ from priorfit.distributions.conjugate import Proportions
 from priorfit.distributions.estimate import Estimate, quietly
 from priorfit.distributions.families.categorical import Tally
 from priorfit.distributions.pointwise import row_slopes
+from priorfit.distributions.sample import Sample
 from priorfit.distributions.search.region import Region, Status
 from priorfit.distributions.search.stencil import covariance_root
 
@@ -68,11 +69,14 @@ class Inference:
         elif (
             family.kinked and family.kinked in self.model.free_names
         ):  # the scores' variance stands in for curvature at corners
-            rows, unit = self.estimate.rows(), family.unit(family.kinked, theta)
-            slopes = row_slopes(
-                family, rows, rows.each_row(theta)[:, None], np.eye(len(theta))[:, :, None] * rows.each_row(unit)
-            )
-            information = np.moveaxis(np.array([[rows.total(a * b) / unit**2 for b in slopes] for a in slopes]), -1, 0)
+            unit, count = family.unit(family.kinked, theta), len(theta)
+
+            def products(rows: Sample, at: Floats, unit: Floats) -> list[Floats]:
+                slopes = row_slopes(family, rows, at[:, None], np.eye(count)[:, :, None] * unit)
+                return [a * b for a in slopes for b in slopes]
+
+            totals = self.estimate.checked_rows().sums(products, theta, unit)
+            information = np.moveaxis(np.reshape(totals, (count, count, -1)) / unit**2, -1, 0)
         return None if information is None else information + self.model.prior_information(theta)
 
     @cached_property

@@ -17,7 +17,7 @@ from priorfit.data.columns import (
     require,
     require_length,
 )
-from priorfit.data.selection import missing_note, rows_kept
+from priorfit.data.selection import Dropped, rows_kept
 from priorfit.distributions.families.categorical import Categorical
 from priorfit.distributions.family import Family, Support
 from priorfit.distributions.sample import Sample
@@ -31,7 +31,11 @@ class Origin(NamedTuple):
     groups: tuple[Any, ...] | None = None
     group_name: str | None = None
     notes: tuple[str, ...] = ()
-    rows: Integers | None = None  # the places of the rows that were kept, if any were dropped
+    kept: Any = None  # the places of the rows that were kept, if any were dropped: deferred, if they lie in parts
+
+    @property
+    def rows(self) -> Integers | None:
+        return self.kept if self.kept is None or isinstance(self.kept, np.ndarray) else self.kept.gathered()
 
 
 ONE_SAMPLE = Origin()
@@ -75,10 +79,27 @@ def read_plain(family: Family, y: Floats) -> Sample | None:
     return sample if is_valid and family.size_name != "trials" else None
 
 
+class CheckedRows(NamedTuple):
+    sample: Sample
+    kept: Integers | None
+    dropped: Dropped
+
+
 def read_rows(family: Family, y: Floats, options: Mapping[str, Any]) -> tuple[Sample, Origin]:
     """Read `y` with the `weights`, `trials`, `exposure`, `censored`, `truncated` and `by` among the options."""
+    groups = None if options["by"] is None else require_groups(_read_groups(options["by"]))
+    sample, kept, dropped = checked_rows(family, y, options, groups)
+    return sample, Origin(None if groups is None else groups.levels, None, tuple(dropped.notes()), kept)
+
+
+def require_groups(groups: Factor) -> Factor:
+    if not groups.levels:
+        raise InputError("by has no values, so there is no group to fit.")
+    return groups
+
+
+def checked_rows(family: Family, y: Floats, options: Mapping[str, Any], groups: Factor | None) -> CheckedRows:
     weights, size = _optional(options["weights"], "weights", y), _read_size(family, y, options)
-    groups = None if options["by"] is None else _read_groups(options["by"])
     columns = {"y": y, "weights": weights, family.size_name or "": size, "by": groups}
     missing = {}
     for name, column in columns.items():
@@ -92,25 +113,20 @@ def read_rows(family: Family, y: Floats, options: Mapping[str, Any]) -> tuple[Sa
     censoring, missing["censored"] = read_censoring(options["censored"], y)
     truncation = read_truncation(options["truncated"], y)
     sample = Sample(y if censoring is None else y.copy(), weights, size, censoring, truncation)
-    origin = ONE_SAMPLE
     if groups is not None:
-        if not groups.levels:
-            raise InputError("by has no values, so there is no group to fit.")
         sample.codes, sample.groups = groups.codes.astype(np.intp, copy=False), len(groups.levels)
-        label = getattr(options["by"], "name", None)
-        origin = Origin(groups.levels, label if isinstance(label, str) and label else None)
 
     rows = rows_kept([*missing.values(), None if weights is None else weights == 0])
     sample = sample if rows is None else sample.take(rows)
     _check_values(family, sample, rows)
     if censoring is not None or truncation is not None:
         place_windows(sample, family.support, sample.size if family.size_name == "trials" else None, rows)
-    return sample, origin._replace(notes=tuple(missing_note(missing)), rows=rows)
+    return CheckedRows(sample, rows, Dropped.of(missing, {}))
 
 
 def _read_groups(by: Any) -> Factor:
     if isinstance(by, str):
-        raise InputError(f"by must be each row's group, such as data[{by!r}], not a column's name.")
+        raise InputError(f"by must be each row's group, such as data[{by!r}], or come with data=.")
     column = as_column(by, "by")
     if isinstance(column, Factor):
         return column.without_unused_levels()
@@ -134,7 +150,7 @@ def _optional(values: Any, name: str, y: Floats) -> Floats | None:
     if values is None:
         return None
     if isinstance(values, str):
-        raise InputError(f"{name} must be the values themselves, such as data[{values!r}], not a column's name.")
+        raise InputError(f"{name} must be the values themselves, such as data[{values!r}], or come with data=.")
     return np.repeat(as_numbers([values], name), len(y)) if np.isscalar(values) else as_numbers(values, name)
 
 

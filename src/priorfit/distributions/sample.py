@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from priorfit.distributions.pergroup import PerGroup
 _BLOCK = 32_768  # values whose temporaries stay in cache
 _THREADS_FROM = 48  # blocks
 _MERGE_FROM = 512  # rows
-_ROW_FIELDS = ("y", "weights", "size", "censoring", "truncation", "codes")
+ROW_FIELDS = ("y", "weights", "size", "censoring", "truncation", "codes")
 _sum = np.add.reduce
 _ONES = np.ones(8192)  # BLAS keeps a product of this length on one thread
 
@@ -26,6 +26,8 @@ class Sample:
     `lower < value <= upper`; a value that was observed exactly has NaN for its censoring. `codes` gives each row's
     group, and is None for a single sample, whose sums are then numbers.
     """
+
+    is_in_memory: ClassVar[bool] = True
 
     y: Floats
     weights: Floats | None = None
@@ -163,6 +165,9 @@ class Sample:
         copied._extremes = self._extremes
         return copied
 
+    def in_memory(self) -> "Sample":
+        return self
+
     def _mapped(self, change: Callable[[Array], Array]) -> "Sample":
         columns: Any = (self.y, self.weights, self.size, self.censoring, self.truncation, self.codes)
         changed: Any = [None if column is None else change(column) for column in columns]
@@ -189,7 +194,7 @@ class Sample:
         import pandas as pd
 
         place = np.zeros(len(self.y), dtype=np.intp)
-        columns = [getattr(self, name) for name in _ROW_FIELDS if name != "weights"]
+        columns = [getattr(self, name) for name in ROW_FIELDS if name != "weights"]
         for values in (part for column in columns if column is not None for part in np.atleast_2d(column.T)):
             codes, levels = pd.factorize(values, use_na_sentinel=False)
             place = pd.factorize(place * len(levels) + codes)[0] if place.any() else codes
@@ -201,3 +206,7 @@ class Sample:
     def merged(self) -> "Sample":
         """Return a copy that is quicker to sum over if many rows are equal."""
         return self.distinct()[0] if len(self.y) >= _MERGE_FROM else self.copy()
+
+    def merged_if_repetitive(self) -> "Sample":
+        probe = self.y[:: len(self.y) // 1000 + 1]
+        return self.merged() if 2 * len(np.unique(probe)) < len(probe) else self

@@ -7,18 +7,17 @@ levels and the means, and each part is encoded where it lies.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import accumulate
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import Column, Factor, as_column, as_factor
+from priorfit.arrays import Integers
+from priorfit.data.columns import Column, Factor, as_factor, label_of
 from priorfit.data.frames import Frame, as_frame, is_frame, rows_counted_from
 from priorfit.data.large.frames import LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
-from priorfit.data.large.tally import Tally
+from priorfit.data.large.tally import Tally, looked_up
 from priorfit.design import survey
 from priorfit.design.expressions import columns_in
 from priorfit.design.formula import MainEffects, Parsed, parse_formula
@@ -65,8 +64,8 @@ def prepare_parts(
     is_formula = isinstance(first, str)
     beside = given if is_formula else {**given, _RESPONSE: second}
     frame, parsed, split = _split(first, second, intercept, beside)
-    starts = list(accumulate(split.lengths, initial=0))
-    readings = _read(split, starts, first if is_formula else reading.response_name(second), intercept, beside)
+    starts = split.starts
+    readings = _read(split, first if is_formula else label_of(second) or "y", intercept, beside)
     del split
     counts = readings.each(
         lambda part: (part.source.predictors.length if part.kept is None else len(part.kept), part.dropped)
@@ -95,7 +94,8 @@ def prepare_parts(
 
         def encoded(part: Reading, start: int) -> Rows:
             with rows_counted_from(start):
-                y = _numbers(part.response(own_state), coding)
+                column = part.response(own_state)
+                y = np.asarray(column, dtype=float) if coding is None else looked_up(column, coding)
                 observed = inputs.observations(y, name, part.options, family, part.kept)
                 return Rows(survey.design_of(part.source.predictors, part.kept, encoder, count), observed)
 
@@ -130,23 +130,16 @@ def _split(
     return frame, parsed, frame.split([*dict.fromkeys(names)], sorted(parsed.labels), beside)
 
 
-def _read(split: Split, starts: list[int], text: str, intercept: bool, beside: Mapping[str, Any]) -> Parts[Reading]:
-    """Read each part. `text` is the formula, or else the name of y. Arrays in memory are dealt out to the parts."""
-    shared = {role: value for role, value in beside.items() if np.isscalar(value)}
-    whole = {role: as_column(values, role) for role, values in beside.items() if role not in (*shared, *split.beside)}
-    for role, column in whole.items():
-        if len(column) != starts[-1]:
-            raise InputError(f"The lengths differ: {role} has {len(column)} rows, but the data has {starts[-1]}.")
+def _read(split: Split, text: str, intercept: bool, beside: Mapping[str, Any]) -> Parts[Reading]:
+    """Read each part. `text` is the formula, or else the name of y."""
     roles = [role for role in beside if role != _RESPONSE]
 
-    def read(piece: Piece, tag: tuple[int, dict[str, Column]]) -> Reading:
-        own = shared | piece.beside | tag[1]
+    def read(piece: Piece, _: int) -> Reading:
+        own = piece.beside
         first, second = (piece.data, own[_RESPONSE]) if _RESPONSE in own else (text, piece.data)
-        with rows_counted_from(tag[0]):
-            return reading.read(first, second, intercept, {role: own[role] for role in roles}, text)
+        return reading.read(first, second, intercept, {role: own[role] for role in roles}, text)
 
-    spans = map(slice, starts, starts[1:])
-    return split.parts.derive(read, [(rows.start, {role: v[rows] for role, v in whole.items()}) for rows in spans])
+    return split.derive(read, beside)
 
 
 def _columns(part: Reading, names: Iterable[str]) -> tuple[dict[str, Column], Integers | None]:
@@ -173,13 +166,6 @@ def _surveyed(
 def _sample(part: Reading, own_state: dict[str, Any]) -> tuple[Any, str, Column, list[str]]:
     predictors = survey.one_row(part.source.predictors, 0 if part.kept is None else int(part.kept[0]))
     return predictors, part.source.response, part.response(own_state)[np.arange(0)], list(part.options)
-
-
-def _numbers(y: Column, coding: Mapping[Any, float] | None) -> Floats:
-    if coding is None:
-        return np.asarray(y, dtype=float)
-    factor = as_factor(y, "")
-    return np.array([coding.get(level, np.nan) for level in factor.levels])[factor.codes]
 
 
 def _places(part: Reading, start: int) -> Integers:

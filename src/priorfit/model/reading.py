@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Integers, is_sparse
-from priorfit.data.columns import Column, Factor, as_column, as_factor, missing_rows, require
+from priorfit.data.columns import Column, Factor, as_column, as_factor, label_of, missing_rows, require
 from priorfit.data.frames import Frame, as_frame, is_frame
 from priorfit.data.selection import NONE_DROPPED, Dropped, rows_kept
 from priorfit.design.predictors import MatrixPredictors, Predictors
@@ -66,18 +66,13 @@ def named_columns(given: Mapping[str, Any]) -> list[str]:
     return [value for value in given.values() if isinstance(value, str)]
 
 
-def response_name(y: Any) -> str:
-    label = None if hasattr(y, "numblocks") else getattr(y, "name", None)  # a Dask array's name is that of its tasks
-    return label if isinstance(label, str) and label else "y"
-
-
 def read(first: Any, second: Any, intercept: bool, given: Mapping[str, Any], name: str = "") -> Reading:
     """Read a formula and its frame, or X and y, which may be given a `name`."""
     used = named_columns(given)
     source = (
         _from_formula(first, second, used)
         if isinstance(first, str)
-        else _from_xy(first, second, name or response_name(second), intercept, used)
+        else _from_xy(first, second, name or label_of(second) or "y", intercept, used)
     )
     predictors, name = source.predictors, source.response
     if not predictors.length:

@@ -6,6 +6,7 @@ import numpy as np
 
 from priorfit.arrays import Array
 from priorfit.data.columns import Column, Factor, is_days
+from priorfit.data.large.spill import Spill
 from priorfit.data.large.stored import Batch, Stored
 from priorfit.data.large.tally import Tally, without_rows
 from priorfit.errors import InputError
@@ -28,14 +29,14 @@ def typed_cells(cells: Stored, read: Read, name: str, locate: Callable[[int], st
             )
             if not isinstance(_read(whole, read)[1], Factor):
                 return _batch_by_batch(cells, read, witnesses, name, locate)
-    position, typed = _read(whole, read)
-    batches = [Batch.of(_looked_up(batch, position, typed), cells.spill) for batch, _ in cells]
-    return Stored(cells.spill, batches, without_rows(typed) if isinstance(typed, Factor) else typed[:0].copy())
+    (position, typed), spill = _read(whole, read), Spill()
+    batches = [Batch.of(_looked_up(batch, position, typed), spill) for batch, _ in cells]
+    return Stored(batches, without_rows(typed) if isinstance(typed, Factor) else typed[:0].copy())
 
 
 def _batch_by_batch(cells: Stored, read: Read, witnesses: Tally, name: str, locate: Callable[[int], str]) -> Stored:
     """Type each batch beside the same early cells, which show by their values whether it was read in the same way."""
-    batches, expected = [], None
+    batches, expected, spill = [], None, Spill()
     for batch, start in cells:
         both = Tally(witnesses.declared, dict(witnesses.found))
         both.absorb(Tally.of(batch, start))
@@ -47,8 +48,8 @@ def _batch_by_batch(cells: Stored, read: Read, witnesses: Tally, name: str, loca
                 f"Column {name!r} is not written in one way throughout: it changes near {locate(start)}. "
                 f"Correct it, or pass numeric={name!r}, text={name!r}, decimal= or date_format=."
             )
-        batches.append(Batch.of(_looked_up(batch, position, typed), cells.spill))
-    return Stored(cells.spill, batches, common_kind([batch.empty for batch in batches if batch.empty is not None]))
+        batches.append(Batch.of(_looked_up(batch, position, typed), spill))
+    return Stored(batches, common_kind([batch.empty for batch in batches if batch.empty is not None]))
 
 
 def common_kind(empties: Sequence[Array]) -> Array:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FAN_IN = 32  # the most results that any one machine adds up
+_LARGE_CODE = 100_000  # bytes
 
 
 class Held:
@@ -58,10 +59,11 @@ class ClusterParts(Parts[T]):
     def _submit(self, function: Callable[..., Any], tags: Sequence[Any]) -> list[Any]:
         if self._client.status != "running":
             raise InputError("This needs the rows, which were on a Dask client that is now closed. Fit it again.")
-        # As bytes, Dask does not search them for tasks. As a task of its own, the function goes once to each worker.
-        own = [pickle.dumps(tag) for tag in tags]
+        # As bytes, they are pickled once, and Dask does not search them for tasks.
+        code, own = cloudpickle.dumps(function), [pickle.dumps(tag) for tag in tags]
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            code = self._client.submit(bytes, cloudpickle.dumps(function), pure=False)
+            if len(code) > _LARGE_CODE:  # as a task of its own, it goes once to each worker
+                code = self._client.submit(bytes, code, pure=False)
             return list(self._client.map(priorfit_pass, self._futures, own, [code] * len(own), pure=False))
 
     def _gathered(self, futures: list[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """Dask's frames and arrays as parts: on the workers of a client or, without one, in a temporary file."""
 
 import sys
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
@@ -15,7 +16,7 @@ from priorfit.data.frames import Frame, as_frame, is_dask
 from priorfit.data.large.cluster import ClusterParts, Held
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
-from priorfit.data.large.spill import Spill, SpilledParts
+from priorfit.data.large.spill import Spill, SpilledParts, reclaim
 from priorfit.data.large.tally import all_levels, without_rows
 from priorfit.errors import InputError
 
@@ -44,7 +45,8 @@ class DaskFrame(LargeFrame):
 
 
 def split_array(matrix: Any, beside: Mapping[str, Any]) -> Split:
-    return _split(_row_blocks(matrix), matrix.chunks[0], None, [], beside)
+    """Cut a matrix or a single column, and the values beside it in the same way."""
+    return _split(_row_blocks(matrix), getattr(matrix, "chunks", [None])[0], None, [], beside)
 
 
 def each_block(matrix: Any, function: Callable[[Any, int], R]) -> Iterator[R]:
@@ -101,26 +103,42 @@ def _split(
             raise InputError(f"{role} has {len(own)} partitions, but the data has {len(blocks)}. Cut both alike.")
     read = partial(_read, names=None if header is None else names, roles=list(others))
     parts = _kept(read, list(zip(blocks, *others.values(), strict=True)))
-    found = parts.each(lambda part: (part.length, [_Kind.of(column) for column in part.columns]))
-    filled = {index: kinds for index, (length, kinds) in enumerate(found) if length}
+    found = parts.each(lambda part: (part.length, part.checksum, [_Kind.of(column) for column in part.columns]))
+    filled = {index: kinds for index, (length, _, kinds) in enumerate(found) if length}
     if not filled:
         raise InputError("The data is empty: it has no rows.")
     kinds = [_common(name, {k: own[j] for k, own in filled.items()}) for j, name in enumerate([*names, *others])]
     roles = list(others)
 
-    def conformed(part: _Block, _: int) -> Piece:
+    def conformed(part: _Block, first: tuple[int, int, int]) -> Piece:
+        if (part.length, part.checksum) != first[1:]:
+            raise InputError(
+                f"Partition {first[0]} was lost with a worker, and held other rows when Dask made it again: "
+                "its file has changed, or it is random. Fit again."
+            )
         columns = list(map(_as_kind, part.columns, kinds))
         own = dict(zip(names, columns, strict=False))
         data = part.matrix if header is None else Columns(header, own, {}, part.length)
         return Piece(data, dict(zip(roles, columns[len(names) :], strict=True)))
 
-    return Split(parts.only(list(filled)).derive(conformed, list(filled)), [found[k][0] for k in filled], roles)
+    pieces = parts.only(list(filled)).derive(conformed, [(k, *found[k][:2]) for k in filled])
+    return Split(pieces, [found[k][0] for k in filled], roles)
 
 
 class _Block(NamedTuple):
     length: int
     matrix: Any
     columns: list[Column]
+    checksum: int
+
+
+def _checksum(values: Any) -> int:
+    """The order of the rows plays no part, as a shuffle may be repeated in another."""
+    if isinstance(values, Factor):
+        return zlib.crc32(np.sort(np.bincount(values.codes.astype(np.intp) + 1)).tobytes())
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiub" or values.itemsize > 8:
+        return 0
+    return int(values.view(f"u{values.itemsize}").sum(dtype=np.uint64))
 
 
 def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: list[str]) -> _Block:
@@ -133,7 +151,8 @@ def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: l
             require_length(columns[-1], role, len(data), "the data")
     except InputError as error:
         raise InputError(f"In partition {index}: {error}") from None
-    return _Block(len(data), data if names is None else None, columns)
+    matrix = data if names is None else None
+    return _Block(len(data), matrix, columns, sum(map(_checksum, [matrix, *columns])))
 
 
 def _kept(read: Callable[..., _Block], arguments: list[tuple[Any, ...]]) -> Parts[_Block]:
@@ -141,10 +160,11 @@ def _kept(read: Callable[..., _Block], arguments: list[tuple[Any, ...]]) -> Part
     if client := _current_client():
         hold = dask.delayed(partial(_held, read), name="priorfit_read", pure=False)
         return ClusterParts(client, client.compute([hold(k, *blocks) for k, blocks in enumerate(arguments)]))
+    reclaim()
     spill = Spill()
     put = dask.delayed(lambda *blocks: spill.put(read(*blocks)), pure=False)
     handles = dask.compute(*(put(k, *blocks) for k, blocks in enumerate(arguments)), scheduler="threads")
-    return SpilledParts(spill, handles)
+    return SpilledParts(handles)
 
 
 def _held(read: Callable[..., _Block], *blocks: Any) -> Held | InputError:

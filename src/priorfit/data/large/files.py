@@ -8,7 +8,7 @@ from priorfit.data.columns import Column, Factor
 from priorfit.data.frames import Frame
 from priorfit.data.large.cells import common_kind, typed_cells
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
-from priorfit.data.large.spill import Spill, SpilledParts
+from priorfit.data.large.spill import Spill, SpilledParts, reader, reclaim
 from priorfit.data.large.stored import Batch, Stored
 from priorfit.data.reading.cells import TextColumn
 from priorfit.data.reading.numerals import narrowed
@@ -29,7 +29,8 @@ class SpilledFrame(FileFrame, LargeFrame):
             for file in files:
                 file.require_unchanged()
 
-        self._spill = Spill(check)
+        reclaim()
+        self._check, self._spill = check, Spill()
         self._batches: dict[tuple[int, bool], list[list[Batch]]] = {}  # by position and whether as text; then by file
         self._stored: dict[tuple[str, str, tuple[Any, ...]], Stored] = {}
         super().__init__(sources, options)
@@ -47,18 +48,18 @@ class SpilledFrame(FileFrame, LargeFrame):
         self._fetch_cells([self._position(name) for name in names], as_text=False)
         self._fetch_cells([self._position(name) for name in labels], not self._sources[0].declares_types)
         typed, as_labels = {name: self.stored(name) for name in names}, {n: self.stored(n, "labels") for n in labels}
-        spill, header, spans = self._spill, self.header, self._spans([*typed.values(), *as_labels.values()])
+        header, spans = self.header, self._spans([*typed.values(), *as_labels.values()])
 
         def load(span: slice) -> Piece:
-            read = spill.reader()
+            read = reader()
             own = [{name: column.rows(span, read) for name, column in kind.items()} for kind in (typed, as_labels)]
             return Piece(Columns(header, own[0], own[1], span.stop - span.start), {})
 
-        return Split(SpilledParts(spill, spans, load), [span.stop - span.start for span in spans])
+        return Split(SpilledParts(spans, self._check, load), [span.stop - span.start for span in spans])
 
     def each_piece(self, function: Callable[[Frame, int], R]) -> Iterator[R]:
         for span in self._spans([self._loaded(key) for key in self._batches]):
-            self._spill.check()
+            self._check()
             yield function(_Window(self, span), span.start)
 
     def stored(self, name: str, how: str = "typed", levels: Sequence[Any] = ()) -> Stored:
@@ -107,7 +108,7 @@ class SpilledFrame(FileFrame, LargeFrame):
         """Read, in one pass, those of these columns that have not been read."""
         if not (columns := [k for k in dict.fromkeys(columns) if (k, as_text) not in self._batches]):
             return
-        self._spill.check()
+        self._check()
         by_file, decimal = [], self._conventions.plain_decimal
         for source, positions in zip(self._sources, self._positions, strict=True):
             own, own_text = (
@@ -115,7 +116,7 @@ class SpilledFrame(FileFrame, LargeFrame):
                 {positions[k] for k in (columns if as_text else self._as_text)},
             )
             by_file.append(source.batches(own, own_text, decimal, self._keep))
-        self._spill.check()
+        self._check()
         for j, position in enumerate(columns):
             self._batches[position, as_text] = batches = [[batch[j] for batch in file] for file in by_file]
             if all(batch.empty is None for file in batches for batch in file):
@@ -135,7 +136,7 @@ class SpilledFrame(FileFrame, LargeFrame):
             for batch in own:
                 batches.append(batch._replace(length=min(batch.length, left)))
                 left -= batches[-1].length
-        return Stored(self._spill, [batch for batch in batches if batch.length])
+        return Stored([batch for batch in batches if batch.length])
 
     def _spans(self, columns: Sequence[Stored]) -> list[slice]:
         """Cut the rows where the most finely cut column is, but join the batches of small files."""

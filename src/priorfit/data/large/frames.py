@@ -1,19 +1,25 @@
 """A table that is used part by part."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
 
-from priorfit.data.columns import Column
-from priorfit.data.frames import Frame
+import numpy as np
+
+from priorfit.data.columns import Column, as_column
+from priorfit.data.frames import Frame, rows_counted_from
 from priorfit.data.large.parts import LeftBehind, Parts
+from priorfit.errors import InputError
+
+R = TypeVar("R")
 
 
 class Piece(NamedTuple):
     """Consecutive rows of a frame or a matrix, and of the Dask columns that were given beside it."""
 
     data: Any
-    beside: dict[str, Column]
+    beside: dict[str, Any]
 
 
 class Split(NamedTuple):
@@ -22,6 +28,27 @@ class Split(NamedTuple):
     parts: Parts[Piece]
     lengths: list[int]
     beside: Collection[str] = ()
+
+    @property
+    def starts(self) -> list[int]:
+        """The number of each part's first row, and then the number of rows."""
+        return list(accumulate(self.lengths, initial=0))
+
+    def derive(self, function: Callable[[Piece, int], R], beside: Mapping[str, Any]) -> Parts[R]:
+        """Keep `function` of each piece and its first row's number, dealing out any values `beside` in memory."""
+        shared = {role: value for role, value in beside.items() if value is None or np.isscalar(value)}
+        whole = {role: as_column(v, role) for role, v in beside.items() if role not in (*shared, *self.beside)}
+        starts = self.starts
+        for role, column in whole.items():
+            if len(column) != starts[-1]:
+                raise InputError(f"The lengths differ: {role} has {len(column)} rows, but the data has {starts[-1]}.")
+
+        def of_piece(piece: Piece, tag: tuple[int, dict[str, Column]]) -> R:
+            with rows_counted_from(tag[0]):
+                return function(Piece(piece.data, shared | piece.beside | tag[1]), tag[0])
+
+        spans = map(slice, starts, starts[1:])
+        return self.parts.derive(of_piece, [(at.start, {role: v[at] for role, v in whole.items()}) for at in spans])
 
 
 class LargeFrame(Frame, ABC):

@@ -1,10 +1,13 @@
 """Parts in a temporary file. It has no name, so no other user can open it and it goes however the process ends."""
 
+import gc
 import mmap
+import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,71 +20,98 @@ from priorfit.errors import InputError
 T = TypeVar("T")
 R = TypeVar("R")
 
+_WORTH_COLLECTING = 2**27  # bytes
+_OPEN: "weakref.WeakSet[Spill]" = weakref.WeakSet()
+
 
 class _Place(NamedTuple):
+    spill: "Spill"
     offset: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
 
-Handle = tuple[_Place, ...]  # a pickle, and then its arrays
+Handle = tuple[_Place, ...]  # a pickle, and then its arrays. A file lasts as long as any handle that refers to it.
 
 
 class _Mapping(mmap.mmap):
-    """The file as memory. Pages come in as they are touched, and leave when the last array on it does."""
+    """A file as memory. Pages come in as they are touched, and leave when the last array on it does."""
 
     spill: "Spill"
 
 
 class Spill:
-    def __init__(self, check: Callable[[], None] = lambda: None) -> None:
-        """`check` raises if the data's origin has changed."""
-        self.check, self._size, self._lock = check, 0, threading.Lock()
-        self._file = tempfile.TemporaryFile(prefix="priorfit-", buffering=0)  # noqa: SIM115
+    def __init__(self) -> None:
+        self.size, self._lock, self._folder = 0, threading.Lock(), _folder()
+        with self._blaming_the_folder():
+            self._file = tempfile.TemporaryFile(prefix="priorfit-", dir=self._folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        _OPEN.add(self)
 
     def put(self, value: Any) -> Handle:
         header, arrays = taken_apart(value)
-        return tuple(self._found(array) or self._append(array) for array in (np.frombuffer(header, np.uint8), *arrays))
+        return tuple(_found(array) or self._append(array) for array in (np.frombuffer(header, np.uint8), *arrays))
 
-    def reader(self) -> Callable[[Handle], Any]:
-        """Return a function that gets what has been put so far. Its arrays are read-only views of the file."""
-        mapping = _Mapping(self._file.fileno(), self._size, access=mmap.ACCESS_READ)
+    def mapped(self) -> _Mapping:
+        mapping = _Mapping(self._file.fileno(), self.size, access=mmap.ACCESS_READ)
         mapping.spill = self
-
-        def value(handle: Handle) -> Any:
-            header, *arrays = (np.ndarray(at.shape, at.dtype, mapping, at.offset, at.strides) for at in handle)
-            return put_together(header.tobytes(), arrays)
-
-        return value
-
-    def _found(self, array: Array) -> _Place | None:
-        """Say where an array lies, if it is in the file already. One that skips most of its span is better copied."""
-        base: Any = array
-        while isinstance(base, np.ndarray):
-            base = base.base
-        if not isinstance(base, _Mapping) or base.spill is not self or not array.flags.forc:
-            return None
-        offset = array.ctypes.data - np.frombuffer(base, np.uint8).ctypes.data
-        return _Place(offset, array.dtype, array.shape, array.strides)
+        return mapping
 
     def _append(self, array: Array) -> _Place:
         array = array if array.flags.forc else np.ascontiguousarray(array)
         left = memoryview(array.ravel("K").view(np.uint8))  # type: ignore[arg-type]
-        with self._lock:
-            offset = self._size + -self._size % 64
-            try:
-                self._file.seek(offset)
-                while left:
-                    left = left[self._file.write(left) :]
-            except OSError as error:
-                raise InputError(
-                    f"Cannot keep the data in {tempfile.gettempdir()}: {error.strerror}. "
-                    "Set TMPDIR to a folder with more room."
-                ) from None
-            self._size = offset + array.nbytes
-        return _Place(offset, array.dtype, array.shape, array.strides)
+        with self._lock, self._blaming_the_folder():
+            offset = self._file.seek(self.size + -self.size % 64)
+            while left:
+                left = left[self._file.write(left) :]
+            self.size = offset + array.nbytes
+        return _Place(self, offset, array.dtype, array.shape, array.strides)
+
+    @contextmanager
+    def _blaming_the_folder(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the data in {self._folder} while it is fitted: {error.strerror}. "
+                "Set TMPDIR to a folder with about 8 bytes free for each value that is used."
+            ) from None
+
+
+def _folder() -> str:
+    """Many systems keep /tmp in memory, and mean /var/tmp for large files."""
+    usual = tempfile.gettempdir()
+    return "/var/tmp" if usual == "/tmp" and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else usual
+
+
+def reclaim() -> None:
+    """Close the files of fits that are no longer used. Python counts objects, not bytes, so it is in no hurry to."""
+    if sum(spill.size for spill in list(_OPEN)) > _WORTH_COLLECTING:
+        gc.collect()
+
+
+def reader() -> Callable[[Handle], Any]:
+    """Return a function that gets what has been put so far. Its arrays are read-only views of the files."""
+    mappings: dict[Spill, _Mapping] = {}
+
+    def array(at: _Place) -> Array:
+        if at.spill not in mappings:
+            mappings[at.spill] = at.spill.mapped()
+        return np.ndarray(at.shape, at.dtype, mappings[at.spill], at.offset, at.strides)
+
+    return lambda handle: put_together(array(handle[0]).tobytes(), [*map(array, handle[1:])])
+
+
+def _found(array: Array) -> _Place | None:
+    """Say where an array lies, if it is in a file already. One that skips most of its span is better copied."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if not isinstance(base, _Mapping) or not array.flags.forc:
+        return None
+    offset = array.ctypes.data - np.frombuffer(base, np.uint8).ctypes.data
+    return _Place(base.spill, offset, array.dtype, array.shape, array.strides)
 
 
 class _StoppedError(Exception):
@@ -91,16 +121,20 @@ class _StoppedError(Exception):
 class SpilledParts(Parts[T]):
     """Each core takes one run, and holds one part at a time."""
 
-    def __init__(self, spill: Spill, items: Sequence[Any], load: Callable[[Any], T] | None = None) -> None:
-        """The items are handles, unless `load` makes parts of them."""
-        self._spill, self._items = spill, items
-        self._load: Callable[[Any], T] = load or (lambda handle: spill.reader()(handle))
+    def __init__(
+        self,
+        items: Sequence[Any],
+        check: Callable[[], None] = lambda: None,
+        load: Callable[[Any], T] = lambda handle: reader()(handle),
+    ) -> None:
+        """The items are handles, unless `load` makes parts of them. `check` raises if their origin has changed."""
+        self._items, self._check, self._load = items, check, load
 
     def __len__(self) -> int:
         return len(self._items)
 
     def runs(self, function: Callable[[Iterable[tuple[T, Any]]], R], tags: Sequence[Any]) -> list[R]:
-        self._spill.check()
+        self._check()
         failed: list[int] = []
 
         def loaded(indices: Sequence[int]) -> Iterator[tuple[T, Any]]:
@@ -119,8 +153,8 @@ class SpilledParts(Parts[T]):
         return map_runs(on_run, range(len(self)))
 
     def derive(self, function: Callable[[T, Any], R], tags: Sequence[Any]) -> Parts[R]:
-        handles = self.total(lambda run: [self._spill.put(function(*pair)) for pair in run], tags)
-        return SpilledParts(self._spill, handles)
+        spill = Spill()
+        return SpilledParts(self.total(lambda run: [spill.put(function(*pair)) for pair in run], tags), self._check)
 
     def only(self, indices: Sequence[int]) -> Parts[T]:
-        return SpilledParts(self._spill, [self._items[index] for index in indices], self._load)
+        return SpilledParts([self._items[index] for index in indices], self._check, self._load)

@@ -10,7 +10,7 @@ import numpy as np
 
 from priorfit.arrays import Array
 from priorfit.data.columns import Column, Factor
-from priorfit.data.large.spill import Handle, Spill
+from priorfit.data.large.spill import Handle, Spill, reader
 from priorfit.data.reading.table import joined_factors
 
 
@@ -28,7 +28,6 @@ class Batch(NamedTuple):
 class Stored:
     """The batches hold numbers, cells of text, or the codes of the levels of `kind`."""
 
-    spill: Spill
     batches: Sequence[Batch]
     kind: Column | None = None  # with no rows; None for cells, which each batch codes in its own way
 
@@ -39,11 +38,11 @@ class Stored:
     def __iter__(self) -> Iterator[tuple[Any, int]]:
         """Yield each batch's values, and the number of its first row."""
         for batch, start in zip(self.batches, self.starts, strict=False):
-            yield self.spill.reader()(batch.handle)[: batch.length], start
+            yield reader()(batch.handle)[: batch.length], start
 
     def rows(self, span: slice, read: Callable[[Handle], Any] | None = None) -> Column:
         """Return some rows, which are not copied if they lie in one batch of the right type."""
-        read, starts = read or self.spill.reader(), self.starts
+        read, starts = read or reader(), self.starts
         first, last = bisect(starts, span.start) - 1, bisect(starts, span.stop - 1) - 1
         parts = [
             read(self.batches[k].handle)[max(span.start - starts[k], 0) : min(span.stop, starts[k + 1]) - starts[k]]

@@ -1,13 +1,13 @@
 """What a factor's parts add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import Factor
+from priorfit.data.columns import Column, Factor, as_factor
 
 
 @dataclass
@@ -49,6 +49,12 @@ class Tally:
         """Return the same with the declared levels."""
         factor, rows = self.in_order()
         return factor.recoded(self.declared.levels), rows
+
+
+def looked_up(column: Column, numbers: Mapping[Any, float]) -> Floats:
+    """Return the number of each row's level, or NaN where it is missing."""
+    factor = as_factor(column, "")
+    return np.array([*(numbers.get(level, np.nan) for level in factor.levels), np.nan])[factor.codes]
 
 
 def without_rows(factor: Factor) -> Factor:

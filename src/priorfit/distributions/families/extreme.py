@@ -76,9 +76,7 @@ class Weibull(Family):
 
     def with_survivors(self, statistics: Lives, survivors: Sample) -> Lives:
         n, mean, exact = statistics
-        probe = survivors.y[:: len(survivors.y) // 1000 + 1]
-        if 2 * len(np.unique(probe)) < len(probe):  # a test that stops at one time leaves a great many equal rows
-            survivors = survivors.merged()
+        survivors = survivors.merged_if_repetitive()  # a test that stops at one time leaves a great many equal rows
         # The mean of equal failure times must equal them, or its rounding error passes for a spread.
         mean = choose(n > 0, np.clip(mean, *exact.extremes), 0.0)
         return Lives(n, mean, exact.joined(survivors.with_values(np.log(survivors.y))))

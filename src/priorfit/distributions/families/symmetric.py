@@ -124,7 +124,7 @@ class StudentT(Symmetric):
 
     def estimate(self, statistics: Sample) -> Solution:
         loc = statistics.median()
-        typical = statistics.with_values(_distance(statistics, statistics.each_row(loc))).median()
+        typical = statistics.with_values(abs(statistics.y - statistics.each_row(loc))).median()
         average = _total_distance(statistics, loc) / statistics.n
         # The average distance is 1.18 times the typical one in a normal sample, and more in a heavier-tailed one.
         df = np.clip(0.7 / np.maximum(average / typical - 1.18, 0) + 1, 1, 20)

@@ -77,7 +77,7 @@ def under_width(stated: Uncertainty, width: float) -> list[Floats]:
     """Refit with a prior so many times as wide. Return the mode, its 95% interval and the chance of being positive."""
     uncertainty, model, estimate = stated, stated.model, stated.estimate
     if width != 1:
-        refit = solve(_widened(model, width), estimate.description(), estimate.likelihood, estimate.rows)
+        refit = solve(_widened(model, width), estimate.description(), estimate.likelihood, estimate.checked_rows)
         uncertainty = Uncertainty(Inference(refit))
     theta = uncertainty.inference.theta
     if np.isnan(theta).all() and uncertainty.estimate.posterior is None:

@@ -1,0 +1,107 @@
+"""From columns in parts to a `PartedSample`. Each part is read by the code that reads columns in memory."""
+
+from collections.abc import Mapping
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from priorfit.data.columns import Factor, as_factor, as_numbers
+from priorfit.data.frames import is_dask, rows_counted_from, rows_renumbered
+from priorfit.data.large.frames import LargeFrame, Piece, Split
+from priorfit.data.large.parts import Parts
+from priorfit.data.large.tally import Tally, looked_up
+from priorfit.distributions.arguments import ReadModel, column_names, found_in, nested
+from priorfit.distributions.family import Family
+from priorfit.distributions.large.deferred import Deferred
+from priorfit.distributions.large.sample import PartedSample
+from priorfit.distributions.model import Model
+from priorfit.distributions.reading import CheckedRows, Origin, checked_rows, require_groups
+from priorfit.distributions.sample import ROW_FIELDS, Sample
+from priorfit.errors import InputError
+
+
+class _Part(NamedTuple):
+    start: int
+    columns: dict[str, Any]
+
+
+def read_parts(
+    family: Family, read_model: ReadModel, flat: Mapping[str, Any], kinds: list[Any], frame: LargeFrame | None
+) -> tuple[Model, Sample, Origin]:
+    """`flat` holds the arguments, which are Dask's collections or name columns of the `frame`."""
+    parts, length = _parts(flat, frame)
+    tags, coding = range(len(parts)), None
+    if family.name == "categorical" or (family.name == "bernoulli" and _holds_levels(parts)):
+        levels, places = _tally(parts, "y").digest()
+        with rows_renumbered(places.__getitem__):
+            model, numbers, notes = read_model(levels)
+        coding = dict(zip(map(levels.value, range(len(levels))), numbers.tolist(), strict=True))
+    else:
+        model, _, notes = read_model(np.empty(0))
+    family, groups = model.family, None
+    if flat["by"] is not None:
+        groups = require_groups(_tally(parts, "by").digest()[0].without_unused_levels()).levels
+
+    def read(part: _Part, _: int) -> tuple[int, int, CheckedRows]:
+        options = nested(part.columns, kinds)
+        with rows_counted_from(part.start):
+            y = as_numbers(options["y"], "y") if coding is None else looked_up(options["y"], coding)
+            by = as_factor(options["by"], "by").recoded(groups) if groups else None
+            return part.start, len(y), checked_rows(family, y, options, by)
+
+    checked = parts.derive(read, tags)
+    found = checked.each(lambda part: (_fields(part[2].sample), len(part[2].sample.y), part[2].dropped))
+    fields = [name for name in ROW_FIELDS if any(name in own for own, _, _ in found)]
+    samples = checked.derive(lambda part, _: _with_fields(part[2].sample, fields), tags)
+    is_whole = sum(count for _, count, _ in found) == length
+    places = None if is_whole else Deferred(checked, _places)  # type: ignore[assignment]
+    notes += tuple(reduce(add, (dropped for *_, dropped in found)).notes())
+    return model, PartedSample.of(samples, fields, len(groups or [0])), Origin(groups, None, notes, places)
+
+
+def _parts(flat: Mapping[str, Any], frame: LargeFrame | None) -> tuple[Parts[_Part], int]:
+    """Give each part its own share of every argument, and count the rows."""
+    names = {} if frame is None else column_names(flat)
+    beside = {role: values for role, values in flat.items() if role not in names}
+    split: Split
+    if frame is None:
+        from priorfit.data.large.collections import split_array
+
+        if texts := [role for role, values in beside.items() if isinstance(values, str)]:
+            raise InputError(f"{texts[0]} names a column, so give the table as data=.")
+        split = split_array(next(filter(is_dask, beside.values())), beside)
+    else:
+        typed = [name for role, name in names.items() if role != "by"]
+        split = frame.split([*dict.fromkeys(typed)], [names["by"]] if "by" in names else [], beside)
+
+    def gathered(piece: Piece, start: int) -> _Part:
+        return _Part(start, piece.beside | found_in(piece.data, names))
+
+    return split.derive(gathered, beside), sum(split.lengths)
+
+
+def _holds_levels(parts: Parts[_Part]) -> bool:
+    return parts.only([0]).each(lambda part: isinstance(part.columns["y"], Factor))[0]
+
+
+def _tally(parts: Parts[_Part], role: str) -> Tally:
+    return parts.sum(lambda part, _: Tally.of(as_factor(part.columns[role], role), part.start), range(len(parts)))
+
+
+def _fields(sample: Sample) -> list[str]:
+    return [name for name in ROW_FIELDS if getattr(sample, name) is not None]
+
+
+def _with_fields(sample: Sample, fields: list[str]) -> Sample:
+    """A part may have no censored row where others do."""
+    if "censoring" in fields and sample.censoring is None:
+        sample = sample.take(slice(None))
+        sample.censoring = np.full((len(sample.y), 2), np.nan, order="F")
+    return sample
+
+
+def _places(part: tuple[int, int, CheckedRows]) -> Any:
+    start, length, (_, kept, _) = part
+    return start + (np.arange(length) if kept is None else kept)
