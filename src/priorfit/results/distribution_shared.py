@@ -54,6 +54,9 @@ class SharedFit(Savable, DistributionPictures, ABC):
 
         return distribution_record(self)
 
+    def _has_rows_in_memory(self) -> bool:
+        return self._estimate.description().is_in_memory
+
     @cached_property
     def _inference(self) -> Inference:
         return Inference(self._estimate)

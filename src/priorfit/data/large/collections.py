@@ -1,5 +1,6 @@
 """Dask's frames and arrays as parts: on the workers of a client or, without one, in a temporary file."""
 
+import pickle
 import sys
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
+import cloudpickle
 import dask
 import numpy as np
 
@@ -56,9 +58,16 @@ def each_block(matrix: Any, function: Callable[[Any, int], R]) -> Iterator[R]:
 
 
 def _each_block(blocks: Sequence[Any], lengths: Sequence[int], function: Callable[[Any, int], R]) -> Iterator[R]:
-    call = dask.delayed(partial(function), pure=False)
+    # As bytes, the model is pickled once. Dask would do so again on its scheduler, which hangs if that fails.
+    code = dask.delayed(cloudpickle.dumps(function) if _current_client() else [function], pure=False, traverse=False)
+    call = dask.delayed(priorfit_predict, pure=False)
     places = zip(blocks, lengths, accumulate(lengths, initial=0), strict=False)
-    yield from dask.compute(*(call(block, start) for block, length, start in places if length))
+    yield from dask.compute(*(call(code, block, start) for block, length, start in places if length))
+
+
+def priorfit_predict(code: Any, block: Any, start: int) -> Any:
+    with np.errstate(all="ignore"):
+        return (pickle.loads(code) if isinstance(code, bytes) else code[0])(block, start)
 
 
 def _row_blocks(values: Any, lengths: Sequence[float] | None = None) -> list[Any]:

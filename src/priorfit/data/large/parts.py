@@ -55,6 +55,8 @@ class Parts(ABC, Generic[T]):
 class LeftBehind:
     """What a pickle holds in place of data that is not in memory."""
 
+    is_large = True
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
             raise AttributeError(name)
