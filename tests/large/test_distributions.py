@@ -44,7 +44,10 @@ def lives(table):
     row = np.arange(len(table))
     running = (row > 700) & (row % 4 == 0)
     more = {"running": running, "floor": table["cost"] * (row % 3) / 4, "share": table["cost"] / (1 + table["cost"])}
-    more |= {"top": table["cost"].where((row > 900) & (row % 4 == 1)) + 1, "tailed": table["y"] / np.sqrt(table["cost"])}
+    more |= {
+        "top": table["cost"].where((row > 900) & (row % 4 == 1)) + 1,
+        "tailed": table["y"] / np.sqrt(table["cost"]),
+    }
     return table.assign(**more)
 
 

@@ -93,22 +93,21 @@ def run(
         data = read(file, wanted=[column, *wanted], **reading)
 
     def values(text: str | None) -> Any:
-        return text and (float(text) if text not in data and looks_numeric(text) else data[text])
+        return text and (float(text) if text not in data and looks_numeric(text) else text)
 
     settings = {option: values(name) for option, name in by_row.items()} | {
         "censored": {kind: values(name) for kind, name in ranges.items() if name} or None,
         "truncated": tuple(map(values, limits)) if any(limits) else None,
     }
-    if by:
-        settings["by"] = data.labels(by)
     with (
+        progress.step("fitting"),
         wording.rows_as_lines(data),
         _naming({"y": column, **by_row, **{f"censored[{k!r}]": v for k, v in ranges.items()}}),
     ):
-        fits = {name: fit(_distribution(name), data[column], **stated, **settings) for name in names}
-    wording.print_notes(data.notes)
+        fits = {name: fit(_distribution(name), column, data=data, **stated, **settings) for name in names}
     answer = partial(answers.of_distribution, level=out.level)
     if len(fits) > 1:
+        wording.print_notes(data.notes)
         out.deliver(None, answers.of_ranking(fits, "Distributions, best first", answer))
         return
     (result,) = fits.values()
