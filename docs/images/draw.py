@@ -49,14 +49,21 @@ def draw_separation(folder):
     ax.fill_between(*curves["posterior"], color=BLUE, alpha=0.15, linewidth=0)
     for place, (name, value) in enumerate(peers.items()):
         ax.plot(value, plateau, "o", color=ORANGE)
-        shift, side = ((6, -27), (-6, -27), (0, -27))[place], ("left", "right", "center")[place]
-        ax.annotate(f"{name}\n{value:.1f}", (value, plateau), shift, textcoords="offset points", ha=side, color=ORANGE)
+        shift = 0, 8 if place == 1 else -27
+        ax.annotate(
+            f"{name}\n{value:.1f}", (value, plateau), shift, textcoords="offset points", ha="center", color=ORANGE
+        )
     estimate, _, lower, upper = fit.table().loc["drug"]
     ax.plot([lower, upper], [0, 0], color=BLUE, linewidth=5, solid_capstyle="butt", clip_on=False, zorder=3)
     ax.plot(estimate, 0, "o", color=BLUE, markersize=10, markeredgecolor="white", clip_on=False, zorder=4)
-    ax.text(grid[0] + 0.4, 1.07 * plateau, "The likelihood has no peak, so each\nsolver stops somewhere else.", color=ORANGE)
+    ax.text(
+        grid[0] + 0.4,
+        1.07 * plateau,
+        "The likelihood has no peak, so each\nsolver stops at a different place.",
+        color=ORANGE,
+    )
     ax.text(estimate, 1.04 * top, f'prior="weak": {estimate:.1f} ({lower:.1f} to {upper:.1f})', ha="center", color=BLUE)
-    ax.text(estimate - 0.3, 0.74 * top, "posterior", ha="center", color=BLUE, size="small")
+    ax.text(estimate + 1.2, 0.85 * top, "posterior", color=BLUE)
     ax.text(1, 0.58 * top, "prior", color=GREY)
     ax.set(xlim=(grid[0], grid[-1]), ylim=(0, 1.15 * top), yticks=[], xlabel="the drug's effect on the log odds")
     ax.set_title("Early relapses: 0 of 21 on the drug, 9 of 21 on placebo", loc="left", weight="bold")
