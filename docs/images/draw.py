@@ -59,7 +59,7 @@ def draw_separation(folder):
     ax.text(
         grid[0] + 0.4,
         1.07 * plateau,
-        "The likelihood has no peak, so each\nsolver stops at a different place.",
+        "The likelihood has no peak. With no penalty,\neach solver stops at a different place.",
         color=ORANGE,
     )
     ax.text(estimate, 1.04 * top, f'prior="weak": {estimate:.1f} ({lower:.1f} to {upper:.1f})', ha="center", color=BLUE)
