@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -78,3 +79,9 @@ def test_a_missing_value_is_refused_by_column_and_row():
     data.loc[5, "g"] = None
     with pytest.raises(ValueError, match=r"g must have no missing value.*row 5"):
         Regressor().fit(data[["x", "g"]], data.y)
+
+
+def test_a_column_named_intercept_is_a_slope_where_there_is_no_intercept():
+    frame = pd.DataFrame({"Intercept": [1.0, 2, 3, 4], "x": [0.0, 1, 0, 2]})
+    model = Regressor(None, fit_intercept=False).fit(frame, 2 * frame["Intercept"] - frame.x)
+    assert [*model.coef_, model.intercept_] == pytest.approx([2, -1, 0])

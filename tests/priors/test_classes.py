@@ -206,3 +206,36 @@ def test_a_missing_value_gives_a_row_of_nan_and_options_without_meaning_are_refu
     assert fit.predict({"x": [np.nan]}).shape == (1, 4)
     with pytest.raises(pf.InputError, match="exposure has no meaning"):
         pf.glm("y ~ x", data, "multinomial", exposure="u")
+
+
+def is_separated(x, y, family):
+    """Tell by one linear program whether some direction makes no row less likely, and some row likelier."""
+    count, units, rows = y.max() + 1, np.eye(y.max() + 1), []
+    for row, own in zip(x, y, strict=True):
+        if family == "multinomial":
+            rows += [np.kron(units[own] - units[other], [1, *row]) for other in range(count) if other != own]
+        else:
+            rows += [np.append(-row, units[own])] * int(own < count - 1) + [np.append(row, -units[own - 1])] * int(
+                own > 0
+            )
+    rows = np.array(rows)
+    return optimize.linprog(-rows.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1)).fun < -1e-6
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_classes_are_refused_just_when_a_linear_program_finds_a_ray(family):
+    outcomes = set()
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(40, [2, 6][seed % 2])).round(seed % 3)
+        signal = x @ rng.normal(size=(x.shape[1], 5)) * [0.5, 20][seed // 6] + rng.gumbel(size=(40, 5))
+        y = signal.argmax(axis=1) if family == "multinomial" else np.digitize(signal[:, 0], [-1, 0, 2])
+        y = np.unique(y, return_inverse=True)[1]
+        outcomes.add(separated := is_separated(x, y, family))
+        given = sparse.csr_array(x) if seed % 4 == 3 else 1e6 * x + 100
+        if separated:
+            named = {int(name.partition("x")[2]) for name in blamed(given, y, family)}
+            assert is_separated(x[:, sorted(named)], y, family)
+        else:
+            assert np.isfinite(pf.glm(given, y, family).se).all()
+    assert outcomes == {True, False}

@@ -122,3 +122,17 @@ def test_every_point_of_a_narrow_path_is_optimal(columns, correlation):
     assert_allclose(pull[away != 0], np.sign(away[away != 0]), atol=1e-6)
     assert np.abs(pull).max() < 1 + 1e-6
     assert_allclose(path.deviance, np.square(residuals).sum(axis=1), rtol=1e-8)
+
+
+def test_a_path_refuses_a_learned_scale_and_rows_that_have_changed():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30_000, 4))
+    y = x[:, 0] + rng.normal(size=len(x))
+    with pytest.raises(pf.InputError, match="cannot be learned too"):
+        pf.path(x, y, prior=pf.Laplace(0, "learn"))
+    path = pf.path(x, y, scales=[1e-4, 1.0])
+    assert path[1].params["x0"] == pytest.approx(1, abs=0.03)
+    x[:, 0] *= 2
+    for later in (path.table, lambda: path[0]):
+        with pytest.raises(pf.InputError, match="has changed"):
+            later()

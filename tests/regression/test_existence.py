@@ -206,3 +206,11 @@ def test_as_many_columns_as_rows_leaves_sigma_unknown():
     assert_allclose(fit.params, [-1, 3])
     assert fit.se.isna().all()
     assert "unknown" in str(fit.summary())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mode_on_the_edge_of_a_link_says_so_and_keeps_its_rows(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=30)
+    fit = pf.glm(x, rng.random(30) < 1 / (1 + np.exp(-2 * x)), "bernoulli", link="inverse")
+    assert (fit.predict().max() > 1 - 1e-6) == any("boundary" in note for note in fit.notes)

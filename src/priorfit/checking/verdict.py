@@ -90,7 +90,7 @@ def judge(model: Model, trial: Trial, loo_risk: float, excess: float | None) -> 
 def _obstacle(model: Model, trial: Trial, risk: float) -> str | None:
     if model.n < 10 or (model.n - model.edf < _FEWEST_SPARE_ROWS and trial.penalty.is_flat):
         return "There are too few rows"
-    if model.family.is_binary or model.family.name in ("poisson", "quasipoisson", "negative_binomial"):
+    if model.family.is_count:
         observed = trial.problem.rows.response()
         counts = [observed.total(observed.y)] + [observed.total(1 - observed.y)] * model.family.is_binary
         if min(counts) < _FEWEST_EVENTS and not model.family.dispersion_name:

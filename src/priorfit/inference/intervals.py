@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats
-from priorfit.inference.uncertainty.hyperparameters import is_quasi
 from priorfit.inference.uncertainty.profile import profile_intervals
 from priorfit.inference.uncertainty.summaries import Posterior
 from priorfit.model.model import Model
@@ -31,7 +30,7 @@ def default_intervals(
     """Use the profile likelihood with no prior, and otherwise the posterior."""
     if math.isnan(model.dispersion):
         return wald_intervals(model, se(), tail)
-    if model.mode.penalty.is_flat and not (model.family.is_quadratic or is_quasi(model.family)):
+    if model.mode.penalty.is_flat and not (model.family.is_quadratic or model.family.is_quasi):
         with model.mode.loss.rows.cores():
             ends, method = profile_intervals(model, se(), tail)
     else:

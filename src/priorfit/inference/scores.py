@@ -20,7 +20,7 @@ def log_likelihood(model: Model) -> float:
     family, coef, dispersion = model.family, model.mode.coef, model.dispersion
     if family.dispersion_name not in (None, *model.known) and family.name != "tweedie":
         dispersion = model.mode.deviance / model.n
-    if dispersion == 0 and not family.name.startswith("quasi"):
+    if dispersion == 0 and not family.is_quasi:
         return math.inf
     return float(
         model.rows().sum(

@@ -1,16 +1,15 @@
-"""The families with one linear predictor a row."""
+"""The Gaussian family, and those for events and counts."""
 
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from priorfit.arrays import EPSILON, Floats, Integers
 from priorfit.data.observations import Observations
-from priorfit.errors import InputError
 from priorfit.likelihood.family import Family, Support
 from priorfit.likelihood.links import Curvature, Terms
 from priorfit.special import log_gamma_remainder
@@ -18,6 +17,7 @@ from priorfit.special import log_gamma_remainder
 
 class Gaussian(Family):
     name, default_link, dispersion_name = "gaussian", "identity", "sigma"
+    is_signed = True
 
     @property
     def is_canonical(self) -> bool:
@@ -43,11 +43,18 @@ class Gaussian(Family):
     def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
         return np.broadcast_to(-0.5 * np.log(2 * np.pi * dispersion), len(rows.y))
 
+    def variance(self, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Floats:
+        return np.asarray(dispersion * np.ones_like(mean))
+
+    def chance_of_at_most(self, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
+        return special.ndtr((y - mean) / dispersion**0.5)
+
 
 class Binomial(Family):
     """The response is held as a proportion, and the trials are part of the weight."""
 
     name, default_link, is_binary = "binomial", "logit", True
+    is_count = True
 
     @property
     def is_canonical(self) -> bool:
@@ -77,6 +84,13 @@ class Binomial(Family):
         peak: Floats = _poisson_peak(successes) + _poisson_peak(rows.trials - successes) - _poisson_peak(rows.trials)
         return peak
 
+    def variance(self, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Floats:
+        return np.asarray(dispersion * mean * (1 - mean) * trials)
+
+    def chance_of_at_most(self, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
+        left = trials / dispersion - y
+        return np.where(left > 0, special.betainc(left.clip(1e-300), y + 1, 1 - mean), 1.0)
+
     def open_side(self, y: Floats) -> Integers:
         return np.where(y >= 1, self.link.toward_one, super().open_side(y))
 
@@ -86,7 +100,7 @@ class Bernoulli(Binomial):
 
 
 class QuasiBinomial(Binomial):
-    name, dispersion_name = "quasibinomial", "dispersion"
+    name, dispersion_name, is_quasi = "quasibinomial", "dispersion", True
     saturated = Family.saturated
 
     def support(self, y: Floats) -> list[Support]:
@@ -115,7 +129,7 @@ class PositiveMean(Family):
 
 
 class Poisson(PositiveMean):
-    name = "poisson"
+    name, is_count = "poisson", True
 
     @property
     def is_canonical(self) -> bool:
@@ -126,7 +140,7 @@ class Poisson(PositiveMean):
         return self.link.name in ("log", "identity", "sqrt")
 
     def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
-        return _poisson_terms(y, log_mean, curvature)
+        return poisson_terms(y, log_mean, curvature)
 
     def support(self, y: Floats) -> list[Support]:
         hint = 'For rates, give the counts with exposure=, or use "quasipoisson".'
@@ -135,9 +149,17 @@ class Poisson(PositiveMean):
     def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
         return _poisson_peak(rows.y)
 
+    def variance(self, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Floats:
+        return np.asarray(dispersion * (mean + mean**2 / theta))
+
+    def chance_of_at_most(self, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
+        if np.isinf(theta).all():
+            return special.gammaincc(y + 1, mean / dispersion)
+        return special.betainc(theta, y + 1, theta / (theta + mean))
+
 
 class QuasiPoisson(Poisson):
-    name, dispersion_name = "quasipoisson", "dispersion"
+    name, dispersion_name, is_quasi = "quasipoisson", "dispersion", True
     support, saturated = PositiveMean.support, Family.saturated
 
 
@@ -158,7 +180,7 @@ class NegativeBinomial(Poisson):
 
     def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
         if self.theta == math.inf:
-            return _poisson_terms(y, log_mean, curvature)
+            return poisson_terms(y, log_mean, curvature)
         mean = np.exp(log_mean)
         miss, total = mean - y, mean + self.theta
         ratio = (y + self.theta) / total
@@ -176,68 +198,7 @@ class NegativeBinomial(Poisson):
         return peak
 
 
-@dataclass(frozen=True)
-class Tweedie(PositiveMean):
-    """The variance is `dispersion * mean ** power`."""
-
-    power: float = 1.5
-    name, dispersion_name = "tweedie", "dispersion"
-    shape_name: ClassVar[str | None] = "power"
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.power < math.inf:
-            raise InputError(f"The tweedie power must be at least 1, not {self.power:g}.")
-
-    @property
-    def is_convex(self) -> bool:
-        return self.link.name == "log" and self.power <= 2
-
-    def log_mean_terms(self, y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
-        power = self.power
-        if power == 1:
-            return _poisson_terms(y, log_mean, curvature)
-        log_ratio = np.log(y) - log_mean
-        excess = np.expm1(log_ratio)
-        if power == 2:
-            expected, loss = np.ones(len(y)), excess - log_ratio
-        else:
-            expected = np.exp((2 - power) * log_mean)
-            loss = expected * (np.expm1((2 - power) * log_ratio) / (2 - power) - excess) / (1 - power)
-        bend = expected * (1 + (power - 1) * excess) if curvature is Curvature.OBSERVED else expected
-        return loss, -expected * excess, None if curvature is Curvature.NONE else bend
-
-    def support(self, y: Floats) -> list[Support]:
-        if self.power < 2:
-            return super().support(y)
-        return [Support(y > 0, f"be positive in a {self.name} model", '"tweedie" with a power below 2 allows zeros.')]
-
-    def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
-        y, power = rows.y, self.power
-        if power == 2:
-            return -0.5 * np.log(2 * np.pi * dispersion) - log_gamma_remainder(1 / dispersion) - np.log(y)
-        if power == 3:
-            return -0.5 * np.log(2 * np.pi * dispersion) - 1.5 * np.log(y)
-        if not 1 < power < 2:
-            return super().saturated(rows, dispersion)
-        # A Poisson number of gamma amounts, whose series is Wright's function.
-        shape, count = (2 - power) / (power - 1), y ** (2 - power) / (dispersion * (2 - power))
-        series = special.log_wright_bessel(shape, 0, count * (count * shape) ** shape)
-        return np.where(y > 0, series - np.log(y) - count * (1 + shape), 0.0)
-
-
-@dataclass(frozen=True)
-class Gamma(Tweedie):
-    power: float = 2.0
-    name, shape_name = "gamma", None
-
-
-@dataclass(frozen=True)
-class InverseGaussian(Tweedie):
-    power: float = 3.0
-    name, shape_name = "inverse_gaussian", None
-
-
-def _poisson_terms(y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
+def poisson_terms(y: Floats, log_mean: Floats, curvature: Curvature) -> Terms:
     mean = np.exp(log_mean)
     miss = mean - y
     loss = _y_log_ratio(y, mean, miss)

@@ -8,6 +8,7 @@ import numpy as np
 
 from priorfit.arrays import Floats, Integers, Mask
 from priorfit.data.observations import Observations
+from priorfit.errors import InputError
 from priorfit.likelihood.links import Curvature, Link, Terms
 
 
@@ -19,9 +20,12 @@ class Support(NamedTuple):
     hint: str = ""
 
 
+FAMILIES: dict[str, type["Family"]] = {}
+
+
 @dataclass(frozen=True)
 class Family(ABC):
-    """A response's distribution and link, fused into one loss of the linear predictor."""
+    """A response's distribution and link, fused into one loss of the linear predictor. Its `name` registers it."""
 
     link: Link
 
@@ -30,7 +34,17 @@ class Family(ABC):
     dispersion_name: ClassVar[str | None] = None  # None where the dispersion is 1 by definition
     shape_name: ClassVar[str | None] = None  # a field that `known` may set
     is_binary: ClassVar[bool] = False
+    is_signed: ClassVar[bool] = False  # whether the response and its mean may be negative
+    is_quasi: ClassVar[bool] = False  # whether it has only a variance, and no likelihood
     has_classes: ClassVar[bool] = False  # whether the response is one of several, and eta has a last axis of predictors
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
+
+    @property
+    def is_count(self) -> bool:
+        return False
 
     @property
     def is_canonical(self) -> bool:
@@ -72,6 +86,14 @@ class Family(ABC):
     def saturated(self, rows: Observations, dispersion: Floats | float) -> Floats:
         """Return each row's log density if its mean were its response: NaN for a family with no likelihood."""
         return np.full(len(rows.y), np.nan)
+
+    def variance(self, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Floats:
+        """Return a response's variance. The arguments broadcast, and `theta` stands in for the family's own."""
+        raise InputError(f"The {self.name} family gives no variance for a single response.")
+
+    def chance_of_at_most(self, y: Floats, mean: Floats, dispersion: Floats, theta: Floats, trials: Floats) -> Any:
+        """Return the distribution function. A count is in units of the dispersion, and smooth between whole numbers."""
+        raise InputError(f"The {self.name} family gives no distribution for a single response.")
 
     def open_side(self, y: Floats) -> Integers:
         """Return the sign of the direction in which each row's eta could run for ever, fitting better; or 0."""

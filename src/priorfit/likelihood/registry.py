@@ -5,27 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from priorfit.errors import InputError, look_up, unknown_name
-from priorfit.likelihood import classes, families
-from priorfit.likelihood.family import Family
+from priorfit.likelihood import classes, families, tweedie  # noqa: F401  (each registers its families)
+from priorfit.likelihood.family import FAMILIES, Family
 from priorfit.likelihood.links import LINKS
-
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (
-        families.Gaussian,
-        families.Bernoulli,
-        families.Binomial,
-        families.Poisson,
-        families.NegativeBinomial,
-        families.Gamma,
-        families.InverseGaussian,
-        families.Tweedie,
-        families.QuasiPoisson,
-        families.QuasiBinomial,
-        classes.Multinomial,
-        classes.Ordinal,
-    )
-}
 
 
 class Likelihood(NamedTuple):

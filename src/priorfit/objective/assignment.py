@@ -10,7 +10,7 @@ import numpy as np
 from priorfit.arrays import Floats, Integers, Mask
 from priorfit.design.layout import INTERCEPT, Layout
 from priorfit.errors import InputError, counted, listing, unknown_name
-from priorfit.priors import ElasticNet, Flat, Jeffreys, Laplace, Learn, MultivariateNormal, Normal, Prior, StudentT
+from priorfit.priors import Flat, Jeffreys, Learn, MultivariateNormal, Normal, Prior
 from priorfit.priors.base import ByName
 from priorfit.priors.learn import LEARN
 
@@ -109,7 +109,7 @@ def _checked(prior: Any) -> Prior | str:
         )
     if isinstance(prior, Jeffreys):
         raise InputError("Jeffreys' prior applies to the whole model. Give it alone, as prior=pf.Jeffreys().")
-    if not isinstance(prior, Flat | Normal | Laplace | ElasticNet | StudentT | MultivariateNormal):
+    if not prior.factors():
         raise InputError(
             "A coefficient's prior must be Normal, Laplace, their product, StudentT, Cauchy, MultivariateNormal or "
             f"Flat, not {prior!r}. To keep a coefficient positive, give one of those lower=0."

@@ -9,7 +9,7 @@ from priorfit.arrays import Floats, Mask
 from priorfit.design.layout import Basis
 from priorfit.objective.assignment import Group
 from priorfit.objective.penalty import Corners, Penalty, Tails
-from priorfit.priors import ElasticNet, Jeffreys, Laplace, MultivariateNormal, Normal, StudentT, Univariate
+from priorfit.priors import Jeffreys, Laplace, MultivariateNormal, Normal, StudentT, Univariate
 
 
 def free_columns(groups: Sequence[Group], width: int) -> Mask:
@@ -39,7 +39,7 @@ def penalty_of(groups: Sequence[Group], basis: Basis) -> Penalty:
         columns, whole = working[group.positions], group.prior
         if isinstance(whole, Univariate) and whole.is_truncated:
             corners.lower[columns], corners.upper[columns], has_corners = whole.lower, whole.upper, True
-        for prior in (whole.normal, whole.laplace) if isinstance(whole, ElasticNet) else (whole,):
+        for prior in () if isinstance(whole, str) else whole.factors():
             if isinstance(prior, Normal):
                 tightness[columns], centre[columns], has_normal = np.reciprocal(prior.scale), prior.loc, True
             elif isinstance(prior, Laplace):

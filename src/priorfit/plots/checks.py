@@ -10,8 +10,6 @@ from scipy import special
 
 from priorfit.arrays import Floats
 from priorfit.errors import InputError
-from priorfit.inference.uncertainty.hyperparameters import is_quasi
-from priorfit.inference.uncertainty.responses import chance_of_at_most, is_count
 from priorfit.model.model import Model
 from priorfit.plots.chart import BLUE, GREY, MOST_DOTS, MOST_PANELS, ORANGE, Chart, choose, few, label, log_axis
 from priorfit.plots.outcomes import Outcomes, bins_of, copies_of, response_label, totals
@@ -61,16 +59,16 @@ def _residuals(model: Model, rows: Outcomes) -> Floats:
         return normal_scores(up_to - np.vecdot(rows.mean, rows.y), up_to)
     if not model.dispersion > 0:
         raise InputError("This model fits its rows exactly, so it has no residuals.")
-    if family.name == "gaussian" or is_quasi(family):
+    if family.name == "gaussian" or family.is_quasi:
         return np.asarray((y - mean) / np.sqrt(rows.variance[:, 0] / rows.precision / rows.trials))
     if not family.dispersion_name:
         dispersion = np.ones(len(y))
     given = mean, dispersion, np.array([getattr(family, "theta", np.inf)]), rows.trials
-    if is_count(family):
+    if family.is_count:
         counts = np.rint(y * rows.trials / dispersion)
-        below = np.where(counts > 0, chance_of_at_most(family, counts - 1, *given), 0)
-        return normal_scores(below, chance_of_at_most(family, counts, *given))
-    up_to = chance_of_at_most(family, y, *given)
+        below = np.where(counts > 0, family.chance_of_at_most(counts - 1, *given), 0)
+        return normal_scores(below, family.chance_of_at_most(counts, *given))
+    up_to = family.chance_of_at_most(y, *given)
     return normal_scores(np.where(y > 0, up_to, 0), up_to)
 
 
@@ -88,7 +86,7 @@ def residuals(model: Model, rows: Outcomes) -> Chart:
         ax.axhline(0, color=GREY, linewidth=0.8)
         ax.scatter(fitted[shown], scores[shown], 12, BLUE, alpha=0.4, linewidths=0, rasterized=True, label="a row")
         ax.plot(*trend.T, ".-", color=ORANGE, label="mean of neighbouring rows")
-        ax.set(xlabel=label(axis, 70), ylabel="Pearson residual" if is_quasi(model.family) else "quantile residual")
+        ax.set(xlabel=label(axis, 70), ylabel="Pearson residual" if model.family.is_quasi else "quantile residual")
         if np.allclose(fitted, fitted[0], 1e-9, 0):
             ax.set_xlim(fitted[0] - (reach := abs(fitted[0]) / 10 or 1), fitted[0] + reach)
         elif model.family.link.name == "log" and fitted.max() > 20 * fitted.min() > 0:

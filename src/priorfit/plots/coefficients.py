@@ -14,7 +14,6 @@ from priorfit.design.layout import INTERCEPT, Layout
 from priorfit.display.regression import RATIOS
 from priorfit.errors import ConvergenceError, NoEstimateError
 from priorfit.inference.covariance import standard_errors
-from priorfit.inference.uncertainty.hyperparameters import is_quasi
 from priorfit.inference.uncertainty.profile import profile_intervals
 from priorfit.inference.uncertainty.summaries import Posterior
 from priorfit.model.model import Model, fitted
@@ -159,7 +158,7 @@ def _profiles(model: Model) -> Floats | None:
         return None
     se = standard_errors(model)
     values: Floats = model.coefficients[:, None] + np.outer(se, _ROOTS)
-    if not (model.family.is_quadratic or is_quasi(model.family)):
+    if not (model.family.is_quadratic or model.family.is_quasi):
         freedom = model.n - model.edf if model.training.likelihood.dispersion is None else np.inf
         for k in (0, 1):
             values[:, [k, -1 - k]] = profile_intervals(model, se, special.stdtr(freedom, _ROOTS[k]))[0]

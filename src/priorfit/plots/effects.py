@@ -13,7 +13,6 @@ from priorfit.arrays import Floats, Integers
 from priorfit.data.columns import Column, Factor, former_kind
 from priorfit.errors import listing
 from priorfit.inference.prediction import predict
-from priorfit.inference.uncertainty.responses import is_count
 from priorfit.model.model import Model
 from priorfit.plots.chart import COLOURS, MOST_PANELS, Chart, brief, choose, few, label, shortened
 from priorfit.plots.inputs import columns_of, most_telling_first, partners_of, plain_encoder, typical
@@ -81,7 +80,7 @@ class _Effect:
         neutral = {"exposure": 1.0, "offset": 0.0}
         self.options = {role: value for role, value in neutral.items() if role in model.description.options}
         family = model.family
-        self.shows_rows = not (family.has_classes or is_count(family) or family.name == "tweedie")
+        self.shows_rows = not (family.has_classes or family.is_count or family.name == "tweedie")
 
     def of(self, name: str) -> Drawn:
         column, model = self.columns[name], self.model

@@ -6,7 +6,6 @@ import numpy as np
 
 from priorfit.arrays import Array, Floats, Integers
 from priorfit.design.rows import Chunk
-from priorfit.inference.uncertainty.responses import variance
 from priorfit.model.model import Model
 from priorfit.plots.chart import few
 
@@ -55,7 +54,7 @@ def outcomes_of(model: Model, columns: int = 1) -> Outcomes:
 
     y, mean, size, copies, precision, trials = map(np.concatenate, zip(*rows.each(of_chunk), strict=True))
     scale, theta, one = np.array([model.dispersion, getattr(family, "theta", np.inf), 1])
-    spread = mean * (1 - mean) if classes else variance(family, mean, scale, theta, one)
+    spread = mean * (1 - mean) if classes else family.variance(mean, scale, theta, one)
     footnote = f"From a random sample of the {rows.shape.rows:,} rows." * (len(positions) < rows.shape.rows)
     return Outcomes(positions, y, mean, spread, size, copies, precision, trials, footnote)
 

@@ -67,6 +67,13 @@ class Prior:
         ]
         return f"{type(self).__name__}({', '.join(positional + named)})"
 
+    def factors(self) -> tuple["Prior", ...]:
+        """Write a coefficient's prior as a product of those that the solver knows, at most one of each kind.
+
+        They are Flat, Normal, Laplace and StudentT, or else one MultivariateNormal. With none, it serves only `fit`.
+        """
+        return ()
+
     def _check(self, name: str, *, positive: bool = False, many: bool = False) -> None:
         """Check one argument and store it immutably: a float or, with `many`, a tuple or a `ByName` too."""
         given = getattr(self, name)
@@ -145,6 +152,9 @@ class Univariate(Prior, ABC):
 @dataclass(frozen=True, repr=False)
 class Flat(Univariate):
     """No preference: the mode is the maximum-likelihood estimate, within `lower` and `upper` if they are given."""
+
+    def factors(self) -> tuple[Prior, ...]:
+        return (self,)
 
     def _log_mass(self) -> float:
         width = self.upper - self.lower

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Floats
-from priorfit.priors.base import Univariate
+from priorfit.priors.base import Prior, Univariate
 from priorfit.priors.location_scale import Laplace, Normal
 
 
@@ -33,6 +33,9 @@ class ElasticNet(Univariate):
     def laplace(self) -> Laplace:
         """The Laplace factor, which carries the bounds."""
         return Laplace(self.laplace_loc, self.laplace_scale, lower=self.lower, upper=self.upper)
+
+    def factors(self) -> tuple[Prior, ...]:
+        return self.normal, self.laplace
 
     def describe(self, digits: int) -> str:
         return f"{self.normal.describe(digits)} * {self.laplace.describe(digits)}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from priorfit.arrays import Floats
 from priorfit.errors import InputError
-from priorfit.priors.base import Univariate
+from priorfit.priors.base import Prior, Univariate
 from priorfit.priors.learn import LEARN, Learn
 
 
@@ -77,6 +77,9 @@ class Normal(LocationScale):
     loc: Any = 0.0
     scale: Any = 1.0
 
+    def factors(self) -> tuple[Prior, ...]:
+        return (self,)
+
     def untruncated(self) -> Any:
         from scipy import stats
 
@@ -96,6 +99,9 @@ class Laplace(LocationScale):
 
     loc: Any = 0.0
     scale: Any = 1.0
+
+    def factors(self) -> tuple[Prior, ...]:
+        return (self,)
 
     def untruncated(self) -> Any:
         from scipy import stats
@@ -120,6 +126,9 @@ class StudentT(LocationScale):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("df", positive=True)
+
+    def factors(self) -> tuple[Prior, ...]:
+        return (self,)
 
     def untruncated(self) -> Any:
         from scipy import stats

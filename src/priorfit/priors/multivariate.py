@@ -62,6 +62,9 @@ class MultivariateNormal(Prior):
     def means(self) -> Floats:
         return np.array(list(self.mean.values()) if isinstance(self.mean, ByName) else self.mean)
 
+    def factors(self) -> tuple[Prior, ...]:
+        return (self,)
+
     def precision_root(self) -> Floats:
         """Return the triangular `R` for which `R'R` is the inverse of `cov`."""
         return self._root

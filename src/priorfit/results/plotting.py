@@ -10,7 +10,6 @@ import numpy as np
 
 from priorfit.distributions.conjugate import Updated
 from priorfit.errors import InputError, listing
-from priorfit.inference.uncertainty.hyperparameters import is_quasi
 from priorfit.plots import checks, coefficients, effects, intervals, parameters, samples
 from priorfit.plots.chart import MOST_PANELS, Chart, show
 from priorfit.plots.inputs import has_columns
@@ -70,7 +69,7 @@ def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None, most: int = M
         "qq": Kind(
             "The residuals' distribution",
             lambda _: checks.regression_qq(model, rows()),
-            has_residuals and not is_quasi(model.family),
+            has_residuals and not model.family.is_quasi,
             False,
         ),
     }

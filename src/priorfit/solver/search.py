@@ -36,9 +36,11 @@ def nearest_mode(
     """`penalty` is on the scale of the deviance. The search begins at `start`, or else at the `near` mode."""
     search = Search(problem, family, penalty, dispersion)
     search.begin(near, start)
+    is_bounded = any(_boundaries(family))
     if search.converge(tolerance):
-        return search.mode()
-    if family.name != "gaussian" and not family.has_classes and (mode := _mode_on_boundary(search)):
+        # The expected curvature is infinite on a boundary, so a search can also come to rest on one.
+        return replace(search.mode(), on_boundary=True) if is_bounded and _touches_boundary(search) else search.mode()
+    if is_bounded and (mode := _mode_on_boundary(search)):
         return mode
     search.refuse_infinite_mean()
     raise ConvergenceError(
@@ -152,7 +154,7 @@ class Search:
         def weights(chunk: Chunk) -> Floats:
             expected = family.terms(chunk.observed, chunk.predictor(coef), Curvature.EXPECTED)[2]
             assert expected is not None
-            return np.nan_to_num(chunk.observed.weighted(expected), nan=1.0)
+            return np.nan_to_num(chunk.observed.weighted(expected), nan=1.0, posinf=1.0, neginf=1.0).clip(0)
 
         is_unweighted = family.is_quadratic and problem.rows.observed.weight is None
         triangle = rank.triangular_factor(problem, None if is_unweighted else weights)
@@ -228,14 +230,31 @@ def can_whiten(problem: Problem, penalty: Penalty) -> bool:
     return not (is_separable or problem.base or needs_implicit_curvature(problem.rows.shape, penalty))
 
 
+def _boundaries(family: Family) -> tuple[bool, bool]:
+    """Tell whether a finite predictor can give a mean of 0, and a probability of 1."""
+    link = family.link
+    return not (link.toward_zero or family.is_signed), family.is_binary and not link.toward_one
+
+
+def _touches_boundary(search: Search) -> bool:
+    family, coef, (at_zero, at_one) = search.family, search.newton.coef, _boundaries(search.family)
+
+    def count(chunk: Chunk) -> int:
+        mean, y = family.mean(chunk.predictor(coef)), chunk.observed.y
+        is_low, is_high = (y == 0) & ~(mean > 1e-9 * mean.max()), (y == 1) & (mean > 1 - 1e-9)
+        return int(np.count_nonzero((is_low & at_zero) | (is_high & at_one)))
+
+    return bool(search.newton.loss.rows.sum(count))
+
+
 def _mode_on_boundary(failed: Search) -> Mode | None:
     """Find a mode at which some mean is 0, or some probability 1, as links such as the identity allow.
 
     Nudging the responses that lie on that boundary off it puts a barrier there, which is then taken away by degrees.
     """
     problem, family, near = failed.problem, failed.family, None
-    at_zero, at_one = not family.link.toward_zero, family.is_binary and not family.link.toward_one
-    if not (at_zero or at_one) or failed.penalty.jeffreys:
+    at_zero, at_one = _boundaries(family)
+    if failed.penalty.jeffreys:
         return None
     size = average(problem.rows, family).response
     for nudge in np.logspace(-1, -10, 10):

@@ -124,7 +124,7 @@ def _is_tame(pilot: Newton) -> bool:
 
 def _refuse_constant_response(problem: Problem, family: Family, penalty: Penalty, typical: Average) -> None:
     is_at_edge = typical.response == 0 or (family.is_binary and typical.response == 1)
-    if not is_at_edge or family.name == "gaussian":
+    if not is_at_edge or family.is_signed:
         return
     if penalty.unrestrained(np.full(penalty.width, np.nan), np.full(penalty.width, typical.response - 0.5))[0]:
         outcome = "zero" if typical.response == 0 else "events"

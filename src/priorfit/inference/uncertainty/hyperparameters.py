@@ -35,7 +35,7 @@ class Hyperparameters:
     def __init__(self, model: Model, rows: Rows) -> None:
         self._model, self._rows, family = model, rows, model.family
         self.penalty = penalty_of(model.groups, model.training.problem.basis)
-        self.has_dispersion = model.training.likelihood.dispersion is None and not is_quasi(family)
+        self.has_dispersion = model.training.likelihood.dispersion is None and not family.is_quasi
         self.has_theta = family.shape_name == "theta" and "theta" not in model.known
         self.names = [scale.label for scale in model.learned]
         # Each one's fitted value, least value, and roughly its posterior spread.
@@ -105,10 +105,6 @@ class Hyperparameters:
 
         counts, weights = tallied(*np.hstack(self._rows.each(lambda c: tallied(c.observed.y, c.observed.weight))))
         return Observations(counts), weights
-
-
-def is_quasi(family: Family) -> bool:
-    return family.name.startswith("quasi")
 
 
 def _widened(penalty: Penalty, widths: Floats) -> Penalty:

@@ -11,7 +11,6 @@ from priorfit.inference.uncertainty.batches import seconds_a_point
 from priorfit.inference.uncertainty.expansion import Misfit, probe
 from priorfit.inference.uncertainty.factors import LARGEST_STORED, loosely_solved, seconds_a_factor
 from priorfit.inference.uncertainty.gaussians import Gaussians
-from priorfit.inference.uncertainty.hyperparameters import is_quasi
 from priorfit.inference.uncertainty.lines import lines_of, shapes_of
 from priorfit.inference.uncertainty.mixture import Mixture
 from priorfit.inference.uncertainty.nodes import nodes_of
@@ -45,7 +44,7 @@ def posterior_of(model: Model, effort: float = 1.0) -> Posterior:
         return Mixture("exact (Student's t)", noise, model.mode.coef[None], [model.factor], model.n - model.edf)
     with model.mode.loss.rows.cores():
         gaussians = Gaussians(model)
-        if is_quasi(model.family):
+        if model.family.is_quasi:
             return _approximated(gaussians, None, False, effort)
         misfit = None if model.family.is_quadratic else check(gaussians)
         worst = 0.0 if misfit is None else roughness(gaussians, misfit).max() / _tolerated(gaussians)
@@ -119,7 +118,7 @@ def _approximated(gaussians: Gaussians, misfit: Misfit | None, has_failed: bool,
         if misfit is not None:  # a line has its own share of that shift in it
             means[:, lines.columns] += (variances * misfit.gradient)[lines.columns] * lines.shares
         shapes = shapes_of(fitted, model.mode.coef, lines, variances)
-    if is_quasi(model.family):
+    if model.family.is_quasi:
         kind = "from the prior and the curvature at the mode" if fitted.sites or model.learned else "Wald's"
         words = f"{kind}, as a quasi family has no likelihood"
     elif has_failed:

@@ -77,7 +77,7 @@ class _Rows:
     def means(self, eta: Floats, rows: Any = slice(None)) -> Floats:
         """Past the end of its link's range, a mean stays at its limit."""
         family, link = self.family, self.family.link
-        if link.has_units and not (family.name == "gaussian" and link.name in ("identity", "inverse")):
+        if link.has_units and not (family.is_signed and link.name in ("identity", "inverse")):
             eta = eta.clip(0)
         means = link.mean(eta) * self.exposure[rows, None]
         return means.clip(0, 1) if family.is_binary and not isinstance(link, ProbabilityLink) else means
@@ -94,7 +94,7 @@ class _Rows:
         dispersion = dispersion / (self.precision if family.dispersion_name else np.ones(len(eta)))[:, None]
         # The narrower the noise is beside the mean's own uncertainty, the more finely that must be cut up.
         means, middle = self.means(eta[:, 9:12]), len(shares) // 2
-        noise = responses.variance(family, means[:, 1], dispersion[:, middle], theta[middle], self.trials) ** 0.5
+        noise = family.variance(means[:, 1], dispersion[:, middle], theta[middle], self.trials) ** 0.5
         sharpness = np.nan_to_num(np.abs(means[:, 2] - means[:, 0]) * self.trials / noise)
         fineness, ends = np.select([sharpness < 0.3, sharpness < 1.5], [11, 31], 121), np.full((len(eta), 2), np.nan)
         for count in np.unique(fineness):

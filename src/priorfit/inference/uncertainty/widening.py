@@ -11,7 +11,7 @@ from priorfit.errors import InputError
 from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model, fitted
 from priorfit.objective.loss import Loss
-from priorfit.priors import ElasticNet, Flat, Jeffreys, MultivariateNormal, Normal
+from priorfit.priors import Flat, Jeffreys, MultivariateNormal, Normal
 
 
 def require_scaled_prior(model: Model) -> None:
@@ -47,9 +47,8 @@ def surprises(model: Model) -> tuple[Floats, Mask]:
             scores[group.positions] = (values - prior.means) / np.sqrt(prior.cov.diagonal())
             continue
         one_sided[group.positions] = prior.lower >= 0 or prior.upper <= 0
-        parts = [prior.normal, prior.laplace] if isinstance(prior, ElasticNet) else [prior]
         if not isinstance(prior, Flat):
-            scores[group.positions] = np.max([_score(part, values) for part in parts], axis=0)
+            scores[group.positions] = np.max([_score(part, values) for part in prior.factors()], axis=0)
     if (corners := model.mode.penalty.corners) is not None:
         is_held = (model.mode.coef == corners.lower) | (model.mode.coef == corners.upper)
         # The estimate cannot show how far beyond a bound the data are, but the slope there does.
