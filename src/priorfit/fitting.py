@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.arrays import Floats
 from priorfit.data.columns import as_numbers, label_of
 from priorfit.data.frames import as_frame, is_dask
@@ -33,6 +34,7 @@ def fit(distribution: Any, y: Any, *, by: None = None, **options: Any) -> Distri
 @overload
 def fit(distribution: Any, y: Any, *, by: Any, **options: Any) -> GroupedFit: ...
 @quietly  # type: ignore[misc]
+@progress.shown("fitting")
 def fit(
     distribution: Any,
     y: Any,

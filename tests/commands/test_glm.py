@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -227,6 +228,15 @@ def test_outputs_are_checked_before_the_data_is_read(arguments, message, run, pa
     before = path.read_bytes()
     assert message in run("y ~ no_such_column", *arguments, file="d*.csv", status=1)
     assert path.read_bytes() == before
+
+
+def test_a_reader_that_stops_early_does_not_cost_the_model(path, tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert main(["glm", str(path), "y ~ x", "--save", str(tmp_path / "model.json")]) == 0
+    assert pf.load(tmp_path / "model.json").n == len(DATA)
 
 
 def test_help_loads_nothing_heavy():

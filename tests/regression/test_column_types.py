@@ -54,6 +54,8 @@ def test_dates_as_a_quantity(tmp_path):
         assert_allclose(fit.predict({"t": convert(MONTHS)}), [0, 67, 125], atol=1e-6)
     with pytest.raises(pf.InputError, match=r"be a date.*'soon'"):
         fit.predict({"t": ["soon"]})
+    with pytest.raises(pf.InputError, match=r"be a date.*43831"):
+        fit.predict({"t": [43831]})
     with pytest.raises(pf.InputError, match="holds dates"):
         pf.glm("y ~ x", DATA).predict({"x": pd.to_datetime(MONTHS)})
 

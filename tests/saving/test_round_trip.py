@@ -115,6 +115,12 @@ def test_a_posterior_gives_an_interval_at_any_level(reloaded):
     assert_allclose(reloaded(fit).interval(0.73), fit.interval(0.73), atol=1e-7)
 
 
+def test_a_level_that_was_asked_for_is_kept(reloaded):
+    fit = REGRESSIONS["logistic"]()[0]
+    expected = fit.interval(0.73)
+    assert reloaded(fit).interval(0.73).equals(expected)
+
+
 def test_a_fit_without_a_posterior_still_predicts(reloaded):
     fit = pf.glm("y ~ x", DATA[:2])
     assert_allclose(reloaded(fit).predict(NEW), fit.predict(NEW))

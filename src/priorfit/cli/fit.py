@@ -100,7 +100,6 @@ def run(
         "truncated": tuple(map(values, limits)) if any(limits) else None,
     }
     with (
-        progress.step("fitting"),
         wording.rows_as_lines(data),
         _naming({"y": column, **by_row, **{f"censored[{k!r}]": v for k, v in ranges.items()}}),
     ):

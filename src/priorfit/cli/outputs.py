@@ -1,7 +1,9 @@
 """What `glm`, `fit` and `show` do with a result: print it, check it, and write its files."""
 
 import math
+import os
 import shlex
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -86,7 +88,11 @@ class Outputs:
     def _tell(self, answer: Answer, gap: str = "") -> dict[str, Any]:
         if self.json:
             return answer.fields()
-        print(gap + wording.for_the_shell(answer.summary()), flush=True)
+        text = gap + wording.for_the_shell(answer.summary())
+        try:
+            print(text, flush=True)
+        except BrokenPipeError:  # a reader such as head has had enough, but the files are still to be written
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return {}
 
 

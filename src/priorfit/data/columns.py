@@ -128,8 +128,10 @@ def as_factor(values: Any, name: str) -> Factor:
 
 
 def as_dates(column: Column, name: str) -> Floats:
-    """Read a column that must hold dates: as such, as ISO text, or as days since 1970."""
+    """Read a column that must hold dates: as such, or as ISO text."""
     if not isinstance(column, Factor):
+        if former_kind(column) != "dates":  # a spreadsheet's serial numbers count from 1900, and would be 70 years out
+            require(np.isnan(column.astype(float)), name, column, "be a date, such as 2024-01-31")
         return column.astype(float, copy=False).view(_DATES)
     import pandas as pd
 

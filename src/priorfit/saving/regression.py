@@ -57,7 +57,7 @@ def regression_record(fit: RegressionFit) -> Record:
             "se": attempted(lambda: fit._se),
             **design.layout_record(model.layout),
         },
-        "intervals": attempted(lambda: [_interval(fit, level) for level in _levels(model)]),
+        "intervals": attempted(lambda: [_interval(fit, level) for level in _levels(fit)]),
         "pooling": attempted(lambda: fit._pooling),
         "priors": [_group(group) | {"adapted": group.adapted} for group in model.groups],
         "learned": [_learned(scale) for scale in model.learned],
@@ -67,11 +67,12 @@ def regression_record(fit: RegressionFit) -> Record:
     }
 
 
-def _levels(model: Model) -> tuple[float, ...]:
-    """Each level of a profile interval costs passes over the rows."""
-    if model.layout.width > _WIDEST_COVARIANCE:
-        return (0.95,)
-    return values.LEVELS if model.mode.loss.rows.is_small or model.groups else (0.9, 0.95, 0.99)
+def _levels(fit: RegressionFit) -> list[float]:
+    """Each level of a profile interval costs passes over the rows, unless it has been asked for already."""
+    model = fit._model
+    has_all = model.layout.width <= _WIDEST_COVARIANCE and (model.mode.loss.rows.is_small or model.groups)
+    asked = (round(1 - 2 * tail, 13) for tail in vars(fit).get("_known_intervals", ()))
+    return sorted({0.95, *asked, *(values.LEVELS if has_all else ())})
 
 
 def _interval(fit: RegressionFit, level: float) -> Record:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from priorfit import progress
 from priorfit.arrays import Array
 from priorfit.data.large.parts import Parts, put_together, taken_apart
 from priorfit.data.threads import map_runs
@@ -129,12 +130,15 @@ class SpilledParts(Parts[T]):
     ) -> None:
         """The items are handles, unless `load` makes parts of them. `check` raises if their origin has changed."""
         self._items, self._check, self._load = items, check, load
+        self._passes = 0
 
     def __len__(self) -> int:
         return len(self._items)
 
     def runs(self, function: Callable[[Iterable[tuple[T, Any]]], R], tags: Sequence[Any]) -> list[R]:
         self._check()
+        self._passes += 1
+        advance = progress.counter(len(self), f"parts in pass {self._passes}")
         failed: list[int] = []
 
         def loaded(indices: Sequence[int]) -> Iterator[tuple[T, Any]]:
@@ -142,6 +146,7 @@ class SpilledParts(Parts[T]):
                 if failed and min(failed) < index:
                     raise _StoppedError
                 yield self._load(self._items[index]), tags[index]
+                advance(1)
 
         def on_run(indices: Sequence[int]) -> R:
             try:
