@@ -151,3 +151,10 @@ def test_a_truncated_normal_too_skewed_to_have_a_maximum():
     y = np.random.default_rng(6).exponential(size=200) ** 1.4
     with pytest.raises(pf.NoEstimateError, match="mu becomes unbounded below"):
         pf.fit("normal", y, truncated=(0, None))
+
+
+def test_a_laplace_with_few_failures_has_its_estimate():
+    y, units = np.array([-9.0, -7.5, -7.0, -6.2, -6.0]), 4000
+    fit = pf.fit("laplace", y, weights=[1, 1, 1, 1, units - 4], censored=y == -6)
+    scale = np.mean(-6 - y[:4])  # the lower tail is exponential, and its mass is the share that failed
+    np.testing.assert_allclose(fit.params, [-6 - scale * np.log(2 * 4 / units), scale], rtol=1e-5)

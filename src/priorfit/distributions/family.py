@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from priorfit.arrays import Floats
 from priorfit.distributions.pergroup import PerGroup
@@ -163,6 +164,14 @@ def log_complement(log_probability: Floats) -> Floats:
     """Return `log(1 - p)` from `log(p)`."""
     is_large = log_probability > -math.log(2)
     return np.where(is_large, np.log(-np.expm1(log_probability)), np.log1p(-np.exp(log_probability)))
+
+
+def beta_above(a: Any, b: Any, x: Any) -> Floats:
+    """Return SciPy's `betaincc`, which is so slow that it is kept for where `1 - betainc` would lose digits."""
+    tail = np.asarray(1 - special.betainc(a, b, x))
+    is_thin = tail < 1e-2
+    tail[is_thin] = special.betaincc(*(np.broadcast_to(part, tail.shape)[is_thin] for part in (a, b, x)))
+    return tail
 
 
 def log_of_tail(probability: Floats, log_mass: Any, ratio: Any) -> Floats:

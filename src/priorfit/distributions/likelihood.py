@@ -65,7 +65,7 @@ def likelihood_of(family: Family, sample: Sample) -> Likelihood:
     for kind, rows in windows:
         absorbed = family.with_survivors(statistics, rows) if kind == "above" else None
         if absorbed is None:
-            remaining.append((kind, rows.merged()))
+            remaining.append((kind, rows.merged(fewest=4)))  # a tail costs far more than a density
         else:
             statistics = absorbed
     # Survivors in the statistics count even in a group that has no exact row.

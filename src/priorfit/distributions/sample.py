@@ -203,9 +203,9 @@ class Sample:
         example[place] = np.arange(len(place))
         return replace(self.take(example), weights=weights), place
 
-    def merged(self) -> "Sample":
+    def merged(self, fewest: int = _MERGE_FROM) -> "Sample":
         """Return a copy that is quicker to sum over if many rows are equal."""
-        return self.distinct()[0] if len(self.y) >= _MERGE_FROM else self.copy()
+        return self.distinct()[0] if len(self.y) >= fewest else self.copy()
 
     def merged_if_repetitive(self) -> "Sample":
         probe = self.y[:: len(self.y) // 1000 + 1]

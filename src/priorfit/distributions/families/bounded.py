@@ -18,6 +18,7 @@ from priorfit.distributions.family import (
     Range,
     Solution,
     Support,
+    beta_above,
     divergence,
     scipy_stats,
 )
@@ -96,7 +97,7 @@ class Beta(Family):
         )
 
     def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
-        return np.asarray(np.log((special.betaincc if above else special.betainc)(*theta, y)))
+        return np.asarray(np.log((beta_above if above else special.betainc)(*theta, y)))
 
     def as_scipy(self, size: Any, /, *theta: Any) -> tuple[Any, tuple[Any, ...]]:
         return scipy_stats().beta, theta

@@ -15,6 +15,7 @@ from priorfit.distributions.family import (
     Range,
     Solution,
     Support,
+    beta_above,
     divergence,
     log_of_tail,
     scipy_stats,
@@ -103,7 +104,7 @@ class NegativeBinomial(Family):
         mean, shape = _mean(theta[0], size), np.minimum(theta[1], 1e20)
         share = mean / (mean + shape)
         return log_of_tail(
-            (special.betainc if above else special.betaincc)(y + 1, shape, share),
+            (special.betainc if above else beta_above)(y + 1, shape, share),
             lambda: _log_negative_binomial(y + above, mean, shape),
             lambda: share * (y + 1 + shape) / (y + 2) if above else y / (share * np.maximum(y - 1 + shape, shape)),
         )

@@ -16,6 +16,7 @@ from priorfit.distributions.family import (
     Range,
     Solution,
     Support,
+    beta_above,
     log_complement,
     log_of_tail,
     scipy_stats,
@@ -74,7 +75,7 @@ class Bernoulli(Family):
         trials, (p,) = 1.0 if size is None else size, theta
         edge, odds = (y + 1, p / (1 - p)) if above else (y, (1 - p) / p)
         beyond = trials - edge if above else edge
-        tail = (special.betainc if above else special.betaincc)(y + 1, trials - y, p)
+        tail = (special.betainc if above else beta_above)(y + 1, trials - y, p)
         return log_of_tail(
             tail, lambda: _log_binomial(edge, trials + 0 * y, p), lambda: odds * beyond / (trials - beyond + 1)
         )

@@ -115,12 +115,12 @@ class PartedSample(Sample):
         weights = both(self.row_weights, other.row_weights)
         return PartedSample(both(self.y, other.y), weights, codes=codes, groups=self.groups)
 
-    def merged(self) -> Sample:
+    def merged(self, fewest: int = 0) -> Sample:
         """Merge the equal rows of each part. If few are left, the passes are better spared."""
         merge, parts = self._on_part(lambda rows: rows.distinct()[0]), self.y.parts
         parts = parts.derive(lambda part, _: merge(part), range(len(parts)))
         merged = PartedSample.of(parts, [*self._fields(), "weights"], self.groups)
-        return merged if len(merged.y) > MOST_MERGED_IN_MEMORY else merged.in_memory().merged()
+        return merged if len(merged.y) > MOST_MERGED_IN_MEMORY else merged.in_memory().merged(fewest)
 
     def merged_if_repetitive(self) -> Sample:
         """Stay in the same parts, so as to be joined to other rows of them."""

@@ -72,4 +72,6 @@ def _simplex(region: Region, start: Floats, size: float) -> tuple[Floats, Floats
             corners = np.where(shrinks, (corners + corners[:, :1]) / 2, corners)
             values = region.values(chart.moved(corners))
     best = corners[:, values.argmax(axis=0), groups]
-    return best, chart.moved(best[:, None])[:, 0], values.max(axis=0)
+    # Units grow with the distance covered, so a location's drift counts as a log does.
+    drift = np.where(chart.is_open, np.sign(best) * np.log1p(np.abs(best)), best)
+    return drift, chart.moved(best[:, None])[:, 0], values.max(axis=0)
