@@ -157,3 +157,14 @@ def test_a_level_for_each_row_cannot_be_told_from_the_noise():
     with pytest.raises(pf.NoEstimateError, match="one row"):
         pf.glm("y ~ pool(row)", data)
     assert pf.glm("count ~ pool(row)", data, "poisson").learned["scale"].item() > 0.5
+
+
+def test_crossed_factors_that_rarely_meet_fit_as_when_their_products_are_dense(monkeypatch):
+    generator, a = np.random.default_rng(0), np.arange(6000) % 3000
+    b = generator.integers(0, 200, 6000)
+    data = {"a": a, "b": b, "y": generator.normal(generator.normal(size=3000)[a] + generator.normal(size=200)[b])}
+    thin = pf.glm("y ~ pool(a) + pool(b)", data)
+    params, se = thin.params, thin.se
+    monkeypatch.setattr("priorfit.design.accumulator.Shape.has_dense_cross", True)
+    dense = pf.glm("y ~ pool(a) + pool(b)", data)
+    np.testing.assert_allclose([params, se], [dense.params, dense.se], atol=1e-8)

@@ -31,6 +31,13 @@ class Shape(NamedTuple):
         return self.width - self.levels
 
     @property
+    def has_dense_cross(self) -> bool:
+        """Whether the sparse columns' products are best held densely. Those of crossed factors can be nearly all 0."""
+        cells = self.sparse * self.square
+        is_thin = self.levels * self.square > max(500_000, 20 * (self.rows * self.entries + self.levels * self.dense))
+        return cells <= _LARGEST_DENSE_CROSS and not is_thin
+
+    @property
     def is_wide(self) -> bool:
         """Whether products with the rows are a quicker way to a Newton step than a stored curvature is."""
         if self.predictors > 1 and 300 < self.width > self.rows / 4:
@@ -69,7 +76,7 @@ class GramAccumulator:
     def _add_sparse(self, block: Block, weights: Floats, is_large: bool) -> None:
         shape, matrix = self._shape, block.sparse
         assert matrix is not None
-        if is_large and shape.sparse * shape.square <= _LARGEST_DENSE_CROSS:
+        if is_large and shape.has_dense_cross:
             from priorfit.design.kernels import scatter_gram
 
             if self._lower is None:
@@ -87,7 +94,7 @@ class GramAccumulator:
         if self._lower is None:
             return Gram(self._dense)
         dense, size = self._shape.dense, self._shape.square
-        is_small = self._shape.sparse * size <= _LARGEST_DENSE_CROSS
+        is_small = self._shape.has_dense_cross
         lower = self._lower
         if not isinstance(lower, np.ndarray):
             lower = lower.toarray() if is_small else lower.tocsr()
