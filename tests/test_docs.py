@@ -81,12 +81,15 @@ def test_the_readmes_picture_can_be_drawn_again(tmp_path):
 
 def missing_from(text, name, member):
     """Return the name if the text lacks it, or else any arguments that it lacks."""
-    found = re.search(rf"`{name}(\(.*?\))?`", text)
+    found = re.search(rf"`{name}(\(.*?\))`", text) or re.search(rf"`{name}()`", text)
     if found is None:
         return [name]
     is_called = inspect.isfunction(member) or inspect.ismethod(member) or (inspect.isclass(member) and found[1])
-    listed = re.findall(r"\w+", " ".join(re.findall(rf"`{name}(\(.*?\))`", text)))
-    arguments = inspect.signature(member).parameters if is_called else ()
+    listed = re.findall(r"\w+", found[1])
+    arguments = inspect.signature(member).parameters if is_called else {}
+    positional = [key for key in arguments if key != "self" and arguments[key].kind < inspect.Parameter.KEYWORD_ONLY]
+    if listed[: len(positional)] != positional:
+        return [f"{name}({', '.join(positional)}), in that order"]
     return [f"{name}({argument})" for argument in arguments if argument not in (*listed, "self")]
 
 

@@ -63,6 +63,6 @@ def test_the_page_fits_a_phone_and_a_desk_and_keeps_names_as_text(report):
     for view in views:
         assert view["title"] == "A model of </title> $y$"
         assert all(level in view["text"] for level in [SCRIPT, *LEVELS])
-        assert view["images"] > 10
+        assert view["images"] > 8
         assert view["least_scale"] > 0.6
         assert [view[name] for name in ("broken", "overflow", "foreign", "fetched")] == [0, 0, 0, 0]

@@ -9,6 +9,7 @@ import pytest
 from saving.fits import DATA, DISTRIBUTIONS, REGRESSIONS, X
 
 import priorfit as pf
+from priorfit.data import files
 from priorfit.report import page
 from priorfit.report.images import Images
 from priorfit.results import reporting
@@ -133,6 +134,17 @@ def test_a_loaded_fit_has_its_estimates_and_says_what_it_lacks(make):
     assert "Not checked" in found["Verdict"]
     assert found["Plots"].count("needs the training rows") == 1
     assert rerun(loaded, path="fit.json").params.equals(fit.params)
+
+
+def test_rows_in_parts_give_the_report_of_rows_in_memory(monkeypatch):
+    DATA.to_csv("rows.csv")
+    makers = [
+        lambda: pf.glm("y ~ x + g", "rows.csv"),
+        lambda: pf.fit("poisson", "count", data="rows.csv", exposure="years"),
+    ]
+    expected = [parts(make()) for make in makers]
+    monkeypatch.setattr(files, "MOST_BYTES_IN_MEMORY", -1)
+    assert [parts(make()) for make in makers] == expected
 
 
 def test_changed_rows_or_a_bad_path_leave_the_old_report():

@@ -14,7 +14,7 @@ from priorfit.data.columns import Column, Factor, former_kind
 from priorfit.errors import listing
 from priorfit.inference.prediction import predict
 from priorfit.model.model import Model
-from priorfit.plots.chart import COLOURS, MOST_PANELS, Chart, brief, choose, few, label, shortened
+from priorfit.plots.chart import COLOURS, Chart, brief, choose, few, label, shortened
 from priorfit.plots.inputs import columns_of, most_telling_first, partners_of, plain_encoder, typical
 from priorfit.plots.intervals import name_rows
 from priorfit.plots.outcomes import Outcomes, bins_of, outcomes_of, response_label, totals
@@ -46,9 +46,9 @@ class Drawn(NamedTuple):
     shows_rows: bool
 
 
-def effects(model: Model, table: Any, predict_interval: Callable[..., Any], of: Any) -> Chart:
+def effects(model: Model, table: Any, predict_interval: Callable[..., Any], most: int, of: Any) -> Chart:
     names = list(plain_encoder(model).columns)
-    chosen, footnote = choose("column", names, of, most_telling_first(model, table), MOST_PANELS)
+    chosen, footnote = choose("column", names, of, most_telling_first(model, table), most)
     rows = outcomes_of(model, len(names) + 1)
     effect = _Effect(model, rows, columns_of(model, rows.positions), predict_interval)
     drawn = [effect.of(names[place]) for place in chosen]
@@ -195,7 +195,7 @@ def _draw(drawn: Drawn, limits: tuple[float, float], ax: Axes) -> None:
     if former_kind(grid) == "dates":  # Matplotlib counts days from 1970 too
         from matplotlib import dates
 
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     if has_legend:
         ax.legend(handles, [label(line.name, 26) for line in lines], fontsize="x-small", framealpha=0.6)

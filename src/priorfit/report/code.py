@@ -68,7 +68,8 @@ def _data(frame: Any) -> str:
 
 
 def _constant(values: Any) -> str:
-    return f"{values[0]:.15g}" if np.size(values) and np.ndim(values) and not np.ptp(values) else ""
+    """Return the one value that some rows in memory share, if they do."""
+    return f"{values.flat[0]:.15g}" if isinstance(values, np.ndarray) and values.size and not np.ptp(values) else ""
 
 
 def _literal(values: list[Any], name: str) -> str:

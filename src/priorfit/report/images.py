@@ -13,8 +13,8 @@ from matplotlib.layout_engine import TightLayoutEngine
 
 from priorfit.plots.chart import Chart, fill, legend_of
 
-# Text stays text, so that the browser's fonts cover any script.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "priorfit"}
+# Text stays text, so that the browser's fonts cover any script. A fixed title saves a pass over the ticks.
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "priorfit", "axes.titley": 1}
 _NO_METADATA = dict.fromkeys(["Date", "Creator", "Format", "Type"])
 _SETTINGS_IN_USE = threading.Lock()
 

@@ -31,7 +31,7 @@ def has_rows(result: Any) -> bool:
 
 
 def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None, most: int = MOST_PANELS) -> dict[str, Kind]:
-    """`most` limits the panels of the plots about the prior."""
+    """`most` limits the panels of the plots about the prior, and twice that those of the effects."""
     model, table = fit._model, cache(fit.table)
     rows, has_residuals = cache(lambda: outcomes_of(model)), fit.family != "multinomial"
 
@@ -40,7 +40,9 @@ def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None, most: int = M
         return checks.risk(diagnosis.curve, diagnosis.train_risk, diagnosis.loo_risk)
 
     effect = Kind(
-        "Each column's effect", lambda of: effects.effects(model, table(), fit.predict_interval, of), has_columns(model)
+        "Each column's effect",
+        lambda of: effects.effects(model, table(), fit.predict_interval, min(2 * most, MOST_PANELS), of),
+        has_columns(model),
     )
     has_smooth = any(batch.kind == "smooth" for batch in model.layout.batches.values())
     return {

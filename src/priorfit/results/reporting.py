@@ -56,11 +56,10 @@ def _of_regression(fit: Any) -> Report:
     kinds = regression_kinds(fit, exp, sensitivity, _PANELS)
     # With classes, residuals are mostly the noise that spreads ties.
     unwanted = {"residuals", "qq"} if fit.family == "bernoulli" or model.family.has_classes else set()
-    unwanted |= _of_the_prior(bool(model.groups), sensitivity)
-    slow = {"risk": _MANY_REFITS, "posterior": _FEW_REFITS}
-    pictures, left_out = _pictures(kinds, unwanted, [kind for kind, most in slow.items() if cost >= most])
     own = [model.layout.names[j] for j in own_columns(model.layout)]
     warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), own or None)
+    unwanted |= _of_the_prior(bool(model.groups), warnings)
+    pictures, left_out = _pictures(kinds, unwanted, ["posterior", "risk"] * (cost >= _MANY_REFITS))
     return Report(
         title=f"A model of {model.description.response}",
         subtitle=" · ".join(filter(None, [page.title, facts.pop("Formula", ""), facts.pop("Data")])),
@@ -89,12 +88,12 @@ def _of_distribution(fit: Any) -> Report:
     is_small &= estimate.posterior is not None or bool(np.sum(estimate.n) <= _MOST_VALUES_REFITTED)
     sensitivity = _attempt(fit.sensitivity) if is_small else _TOO_LARGE.format("fit.sensitivity()")
     kinds = distribution_kinds(fit, sensitivity, _PANELS)
-    unwanted = _of_the_prior(model.has_prior, sensitivity) | ({"qq"} if fit.distribution == "bernoulli" else set())
+    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), None)
+    unwanted = _of_the_prior(model.has_prior, warnings) | ({"qq"} if fit.distribution == "bernoulli" else set())
     if estimate.pool is not None or (groups is None and has_rows(fit)):
         unwanted.add("estimates")
     pictures, left_out = _pictures(kinds, unwanted, ["posterior"] * (not is_small and groups is None))
     ends = fit._uncertainty.intervals(tail_of(0.95)).ends if estimate.groups == 1 else None
-    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), None)
     title, _, method = page.title.partition(", ")
     return Report(
         title=title,
@@ -144,9 +143,9 @@ def _attempt(work: Callable[[], Any]) -> Any:
         return str(error)
 
 
-def _of_the_prior(has_prior: bool, sensitivity: Any) -> set[str]:
+def _of_the_prior(has_prior: bool, warnings: list[str]) -> set[str]:
     """Return the plots about a prior that would have nothing to say."""
-    return {"posterior", "sensitivity"} if not has_prior else {"sensitivity"} if isinstance(sensitivity, str) else set()
+    return {"posterior", "sensitivity"} if not has_prior else set() if warnings else {"sensitivity"}
 
 
 def _influence(sensitivity: Any, warnings: list[str]) -> list[str]:
