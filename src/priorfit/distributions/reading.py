@@ -130,7 +130,7 @@ def _read_groups(by: Any) -> Factor:
     column = as_column(by, "by")
     if isinstance(column, Factor):
         return column.without_unused_levels()
-    if is_days(column):  # the labels stay dates
+    if is_days(column) and np.asarray(by).dtype.kind != "f":  # the labels stay dates
         import pandas as pd
 
         codes, labels = pd.factorize(

@@ -1,20 +1,22 @@
 """Predictions for new rows, at the mode."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import as_numbers, require_length
+from priorfit.data.columns import as_numbers
 from priorfit.data.frames import Frame, as_frame, is_dask, is_frame, is_large, refuse_misaligned, rows_counted_from
 from priorfit.data.observations import Observations
 from priorfit.design.rows import Chunk, Rows
 from priorfit.errors import InputError
 from priorfit.model import inputs
 from priorfit.model.model import Model
+
+R = TypeVar("R", bound=Sized)
 
 _OF_A_MEAN = ("exposure", "offset")
 
@@ -42,35 +44,41 @@ def _frame(model: Model, data: Any, roles: Sequence[str]) -> Frame | None:
 
 
 def piece_by_piece(
-    function: Callable[[Any, Mapping[str, Any]], Floats],
+    function: Callable[[Any, Mapping[str, Any]], R],
     model: Model,
     data: Any,
     given: Mapping[str, Any],
     roles: Sequence[str] = _OF_A_MEAN,
-) -> Floats:
-    """Return `function(data, given)`, which has a row for each row. Large data goes through it a piece at a time."""
+    here: bool = False,
+) -> list[R]:
+    """Return `function(piece, given)`, which has a row for each row, for each piece of the data that fits in memory.
+
+    A cluster's workers call it, unless it must be called `here`.
+    """
     if isinstance(data, str | os.PathLike):
         data = _frame(model, data, roles)
     if not is_large(data):
-        return function(data, given)
+        return [function(data, given)]
     whole = {role: as_numbers(values, role) for role, values in given.items() if not np.isscalar(values)}
     shared = {role: value for role, value in given.items() if role not in whole}
 
-    def of_piece(piece: Any, start: int) -> Floats:
+    def of_piece(piece: Any, start: int) -> R:
         rows = slice(start, start + (piece.length if isinstance(piece, Frame) else len(piece)))
         with rows_counted_from(start):
             return function(piece, shared | {role: values[rows] for role, values in whole.items()})
 
-    if is_dask(data) and not is_frame(data):
+    if is_dask(data):
         from priorfit.data.large.collections import each_block
 
-        parts = list(each_block(data, of_piece))
+        parts = list(each_block(data, of_piece, here))
     else:
-        parts = list(as_frame(data).each_piece(of_piece))
-    result = np.concatenate(parts or [np.empty(0)])
+        parts = list(data.each_piece(of_piece))
+    if not parts:
+        raise InputError("The data is empty: it has no rows.")
     for role, values in whole.items():
-        require_length(values, role, len(result), "the data")
-    return result
+        if len(values) != (length := sum(map(len, parts))):
+            raise InputError(f"The lengths differ: {role} has {len(values)} rows, but the data has {length}.")
+    return parts
 
 
 def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequence[str] = _OF_A_MEAN) -> NewRows:
@@ -98,7 +106,8 @@ def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequ
 
 def predict(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:
     """Return the mean response of new rows, or of the training rows if `data` is None."""
-    return piece_by_piece(partial(_means, model), model, data, given)
+    parts = piece_by_piece(partial(_means, model), model, data, given)
+    return np.concatenate(parts) if parts[1:] else parts[0]
 
 
 def _means(model: Model, data: Any, given: Mapping[str, Any]) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from priorfit import progress
 from priorfit.errors import InputError, unknown_name
-from priorfit.inference.prediction import NewRows, read_new_rows
+from priorfit.inference.prediction import NewRows, piece_by_piece, read_new_rows
 from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.results.estimates import Estimates, quiet
 from priorfit.results.labelled import labelled_frame
@@ -77,12 +78,17 @@ class Uncertainty(Estimates):
             raise InputError("predict_interval needs the rows to predict.")
         options = {"exposure": exposure, "offset": offset, "trials": trials, "precision": precision}
         given = {role: value for role, value in options.items() if value is not None}
-        rows = read_new_rows(self._model, new, given, tuple(options)[: 2 if of == "mean" else 4])
-        index = new.index if isinstance(new, pd.DataFrame) else None
-        if self._model.family.has_classes:
-            return self._class_intervals(rows, tail, of, index)
-        ends = predictive_intervals(self._model, self._posterior, rows, tail, of)
-        return pd.DataFrame(ends, index, list(_ENDS))
+        roles = tuple(options)[: 2 if of == "mean" else 4]
+
+        def of_piece(piece: Any, given: Mapping[str, Any]) -> pd.DataFrame:
+            rows = read_new_rows(self._model, piece, given, roles)
+            index = new.index if isinstance(new, pd.DataFrame) else None
+            if self._model.family.has_classes:
+                return self._class_intervals(rows, tail, of, index)
+            return pd.DataFrame(predictive_intervals(self._model, self._posterior, rows, tail, of), index, list(_ENDS))
+
+        parts = piece_by_piece(of_piece, self._model, new, given, roles, here=True)
+        return pd.concat(parts, ignore_index=True) if parts[1:] else parts[0]
 
     def _class_intervals(self, rows: NewRows, tail: float, of: str, index: Any) -> pd.DataFrame:
         import pandas as pd

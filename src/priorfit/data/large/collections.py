@@ -13,8 +13,8 @@ import dask
 import numpy as np
 
 from priorfit.arrays import is_sparse
-from priorfit.data.columns import Column, Factor, as_column, is_days, require_length
-from priorfit.data.frames import Frame, as_frame, is_dask
+from priorfit.data.columns import Column, Factor, as_column, former_kind, is_days, require_length
+from priorfit.data.frames import Frame, as_frame, is_dask, is_frame
 from priorfit.data.large.cluster import ClusterParts, Held
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
@@ -42,24 +42,33 @@ class DaskFrame(LargeFrame):
         return _split(blocks, None, self.header, used, beside)
 
     def each_piece(self, function: Callable[[Frame, int], R]) -> Iterator[R]:
-        lengths = self._data.map_partitions(len).compute().tolist()
-        return _each_block(self._data.to_delayed(), lengths, lambda block, start: function(as_frame(block), start))
+        return each_block(self._data, function, here=True)
 
 
 def split_array(matrix: Any, beside: Mapping[str, Any]) -> Split:
     """Cut a matrix or a single column, and the values beside it in the same way."""
-    return _split(_row_blocks(matrix), getattr(matrix, "chunks", [None])[0], None, [], beside)
+    return _split(_row_blocks(matrix), _chunks(matrix), None, [], beside)
 
 
-def each_block(matrix: Any, function: Callable[[Any, int], R]) -> Iterator[R]:
-    """Yield `function` of each block of an array's rows, and of the number of its first row."""
-    matrix = matrix.copy().compute_chunk_sizes() if np.isnan(matrix.shape[0]) else matrix
-    return _each_block(_row_blocks(matrix), matrix.chunks[0], function)
+def each_block(data: Any, function: Callable[[Any, int], R], here: bool = False) -> Iterator[R]:
+    """Yield `function` of each block of rows, and of the number of its first row. Blocks come `here` one at a time."""
+    blocks, read = _row_blocks(data), as_frame if is_frame(data) else np.asarray
 
+    def of_block(block: Any, start: int) -> R:
+        return function(read(block), start)
 
-def _each_block(blocks: Sequence[Any], lengths: Sequence[int], function: Callable[[Any, int], R]) -> Iterator[R]:
+    if here:
+        start = 0
+        for block in (block.compute() for block in blocks):
+            if len(block):
+                yield of_block(block, start)
+            start += len(block)
+        return
+    lengths = _chunks(data)
+    if lengths is None or np.isnan(lengths).any():
+        lengths = dask.compute(*map(dask.delayed(len), blocks))
     # As bytes, the model is pickled once. Dask would do so again on its scheduler, which hangs if that fails.
-    code = dask.delayed(cloudpickle.dumps(function) if _current_client() else [function], pure=False, traverse=False)
+    code = dask.delayed(cloudpickle.dumps(of_block) if _current_client() else [of_block], pure=False, traverse=False)
     call = dask.delayed(priorfit_predict, pure=False)
     places = zip(blocks, lengths, accumulate(lengths, initial=0), strict=False)
     yield from dask.compute(*(call(code, block, start) for block, length, start in places if length))
@@ -70,9 +79,14 @@ def priorfit_predict(code: Any, block: Any, start: int) -> Any:
         return (pickle.loads(code) if isinstance(code, bytes) else code[0])(block, start)
 
 
+def _chunks(values: Any) -> Any:
+    """Return the lengths of an array's blocks of rows. A frame does not know them."""
+    return None if hasattr(type(values), "index") else values.chunks[0]
+
+
 def _row_blocks(values: Any, lengths: Sequence[float] | None = None) -> list[Any]:
     """Return a collection's blocks of whole rows. An array is cut to these lengths, where that can be done."""
-    if not hasattr(values, "chunks"):
+    if _chunks(values) is None:
         return list(values.to_delayed())
     chunks: dict[int, Any] = dict.fromkeys(range(1, values.ndim), -1)
     if lengths is not None and sum(lengths) == values.shape[0]:
@@ -96,7 +110,7 @@ class _Kind(NamedTuple):
     def word(self) -> str:
         if isinstance(self.empty, Factor):
             return "text" if isinstance(self.empty.levels[0], str) else "categories"
-        return "dates" if is_days(self.empty) else "numbers"
+        return former_kind(self.empty) if is_days(self.empty) else "numbers"
 
 
 def _split(
@@ -202,9 +216,14 @@ def _common(name: str, kinds: Mapping[int, _Kind]) -> Column:
     empties: list[Any] = [kind.empty for kind in shown.values()]
     if isinstance(model.empty, Factor):
         return all_levels(empties)
-    blank = [np.float32] * (len(shown) < len(kinds))
-    dtype = np.result_type(*{empty.dtype for empty in empties}, *blank)
-    return model.empty if is_days(model.empty) else np.empty(0, dtype)
+    # Of a type that can be missing, the parts with no missing value read as plain integers or booleans.
+    marked = [kind.empty for kind in kinds.values() if former_kind(kind.empty)]
+    if marked and all(empty.dtype.kind != "f" or former_kind(empty) for empty in empties):
+        return model.empty if is_days(model.empty) else marked[0]
+    dtypes = {empty.dtype.str for empty in empties}
+    if len(shown) < len(kinds) and np.result_type(*dtypes).kind != "f":
+        dtypes.add("f8")
+    return np.empty(0, np.result_type(*dtypes))
 
 
 def _as_kind(column: Column, kind: Column) -> Column:
