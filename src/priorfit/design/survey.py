@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.data.columns import as_factor
+from priorfit.data.columns import Factor, as_factor
 from priorfit.data.large.tally import Tally
 from priorfit.design.design import Design, MatrixDesign
 from priorfit.design.encoders import Encoder, MatrixEncoder, TermEncoder
@@ -30,22 +30,28 @@ class Survey:
         return Survey(self.total + later.total, sums, tallies)
 
 
+class _Uncoded(Variables):
+    """Sets the categorical variables aside, as their levels are not known yet."""
+
+    factors: dict[str, Factor]
+
+    def _read_codes(self, text: str, value: Categorical, values: Values, rows: Integers | None) -> None:
+        self.factors[text] = as_factor(one_column(value.values, text, values.length), text)
+
+
 def surveyed(
     predictors: Any, kept: Integers | None, copies: Floats | None, state: dict[str, Any], start: int
 ) -> Survey:
     """Survey the kept rows of the part that begins at `start`."""
-    length, tallies = predictors.length if kept is None else len(kept), {}
+    length = predictors.length if kept is None else len(kept)
     if isinstance(predictors, MatrixPredictors):
         means = predictors.means if kept is None else predictors.matrix[kept].mean(axis=0, dtype=float)
         return Survey(length, {"": means * length}, {})
 
-    class Tallying(Variables):
-        def _read_codes(self, text: str, value: Categorical, values: Values, rows: Integers | None) -> None:
-            tallies[text] = Tally.of(as_factor(one_column(value.values, text, length), text), start, kept, copies)
-
-    variables = Tallying(predictors.parsed.factors)
-    variables.state = state
+    variables = _Uncoded(predictors.parsed.factors)
+    variables.state, variables.factors = state, {}
     values = variables.read(predictors.columns_on(kept), length, kept)
+    tallies = {text: Tally.of(factor, start, kept, copies) for text, factor in variables.factors.items()}
     return Survey(length if copies is None else float(copies.sum()), values.sums(copies), tallies)
 
 

@@ -11,6 +11,7 @@ from priorfit.objective.penalty import Penalty
 from priorfit.solver.steps import Step, choose_step
 
 TOLERANCE = 1e-14
+_CELLS_FOR_A_ROUND_TRIP = 100_000  # below this, a pass over parts costs the same whatever it adds up
 _COSTLY = 16  # passes
 
 
@@ -92,7 +93,8 @@ class Newton:
         is_expected = self.penalty.corners is not None and not (self.loss.family.is_convex or self.loss.is_implicit)
         if is_expected or not self.loss.has_exact_curvature:
             return 3.0  # a new one would be no better than the old one with its corrections
-        if rows.is_small or self.loss.family.is_quadratic or self.loss.is_implicit:
+        is_short = rows.is_small or (not rows.is_in_memory and shape.rows * shape.width <= _CELLS_FOR_A_ROUND_TRIP)
+        if is_short or self.loss.family.is_quadratic or self.loss.is_implicit:
             return 0.0
         filled = shape.dense + 2 * shape.entries
         gram = shape.dense**2 / (60 if self.rough else 30) + shape.dense + shape.entries * filled / 2
