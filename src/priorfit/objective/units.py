@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Mask
+from priorfit.data.observations import Observations
 from priorfit.design.moments import Moments, column_moments, moments_of
 from priorfit.design.predictors import Rounding
-from priorfit.design.rows import Chunk, Rows
+from priorfit.design.rows import Rows
 from priorfit.likelihood.family import Family
 
 WEAK_SCALE = 2.5
@@ -47,14 +48,13 @@ def response_spread(rows: Rows, family: Family) -> float:
     if not link.has_units:
         return 1.0
 
-    def of_chunk(chunk: Chunk) -> Moments:
-        observed = chunk.observed
+    def of_responses(observed: Observations) -> Moments:
         y = observed.y if observed.exposure is None else observed.y / observed.exposure
         if link.name == "identity" and observed.offset is not None:
             y = y - observed.offset
         return moments_of(y[:, None], observed.copies)
 
-    moments: Moments = rows.sum(of_chunk)
+    moments = rows.sum_observed(of_responses)
     spread = moments.deviation if moments.deviation[0] > 0 else np.abs(moments.mean)
     on_link_scale = float((spread / np.abs(link.derivatives(link.predictor(moments.mean))[1]))[0])
     return on_link_scale if 0 < on_link_scale < np.inf else 1.0

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from priorfit.data.observations import Observations
-from priorfit.design.rows import Chunk
 from priorfit.likelihood.family import Family
 from priorfit.objective.penalty import Penalty
 from priorfit.solver.mode import Mode, find_mode
@@ -82,12 +81,11 @@ def null_dispersion(problem: Problem, family: Family, n: float) -> float:
     typical = average(problem.rows, family)
     level = plain_start(1, family, typical, True)[0]
 
-    def pearson(chunk: Chunk) -> float:
-        observed: Observations = chunk.observed
+    def pearson(observed: Observations) -> float:
         eta = np.full(len(observed.y), level) + (0 if observed.offset is None else observed.offset)
         return observed.total(family.pearson(observed, eta))
 
-    total = float(problem.rows.sum(pearson)) / n
+    total = float(problem.rows.sum_observed(pearson)) / n
     # What a response of 0 would score sets the units.
     size = float(family.pearson(Observations(np.zeros(1)), np.array([level]))[0])
     return total if 1e-28 * size < total < math.inf else size if 0 < size < math.inf else 1.0
