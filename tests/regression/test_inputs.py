@@ -73,7 +73,7 @@ def test_the_event_is_the_last_of_two_values(values, event):
 
 
 def with_value(name, value):
-    return {"data": DATA.assign(**{name: [*DATA[name][:5], value, *DATA[name][6:]]})}
+    return {"data": {**DATA, name: [*DATA[name][:5], value, *DATA[name][6:]]}}
 
 
 @pytest.mark.parametrize(

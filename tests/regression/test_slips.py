@@ -16,6 +16,7 @@ DATA = sample(rows=60)
         ("y ~ x + z", {"prior": {("z", "z"): pf.Normal([1, 2], 1)}}, "names z twice"),
         ("y ~ x + z", {"prior": "weak", "weights": 1 / 60}, "add up to only 1 for 60 rows"),
         ("y ~ x + z", {"prior": pf.Normal(0, 1), "weights": 1 / 60}, "add up to only 1 for 60 rows"),
+        ("y ~ x + z", {"prior": "learn", "weights": 1 / 60}, "add up to only 1 for 60 rows"),
         ("g ~ x", {"family": "multinomial", "prior": pf.Flat(lower=0)}, "does nothing"),
         ("y ~ x", {"family": "multinomial"}, "60 distinct values with fractions"),
         ("I(y * 1e-170) ~ x", {}, "Rescale"),

@@ -55,7 +55,7 @@ def estimate(problem: Problem, likelihood: Likelihood, groups: Sequence[Group], 
             f"The weights count copies of a row, and add up to only {n:.3g} for {problem.rows.shape.rows:,} rows. "
             "If they are relative, give them as precision=, or scale them to a mean of 1."
         )
-        if fit.is_exact_fit:
+        if fit.is_exact_fit or (groups and likelihood.dispersion is None and n <= 1 + 1e-9):
             raise InputError(few)
         notes.append(few)
     if fit.is_exact_fit and not adapted and problem.layout.width >= n:

@@ -118,7 +118,8 @@ class CoordinateStep(_InexactStep):
 
 
 def _decrement(corners: Corners, coef: Floats, gradient: Floats, step: Floats) -> float:
-    return max(-float(gradient @ step) - corners.rise(coef, coef + step), 0.0)
+    end = coef + step  # the two terms nearly cancel, so both must see the step as it is rounded
+    return max(-float(gradient @ (end - coef)) - corners.rise(coef, end), 0.0)
 
 
 def needs_implicit_curvature(shape: Shape, penalty: Penalty) -> bool:

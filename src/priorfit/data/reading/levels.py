@@ -14,12 +14,15 @@ from priorfit.errors import counted, listing
 
 # Exact spellings, because Na is sodium and Nan is a name.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+_GUARDED = re.compile(r"""="([-+\d.,]+)"|'([-+\d.,]+)""")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 
 def tidy(text: str) -> str:
-    """Remove what cannot be seen: padding, and the difference between the two ways to store an accent."""
-    return unicodedata.normalize("NFC", text.strip(_PADDING))
+    """Remove what a spreadsheet does not show: padding, a guard around a numeral, and how an accent is stored."""
+    text = unicodedata.normalize("NFC", text.strip(_PADDING))
+    guarded = text[:1] in "='" and _GUARDED.fullmatch(text)
+    return guarded[1] or guarded[2] if guarded else text
 
 
 def spelling_key(text: str) -> str:
