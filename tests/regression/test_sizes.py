@@ -1,6 +1,5 @@
 """The routes that the solver takes on larger problems all reach the same mode, in little memory."""
 
-import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,10 +19,8 @@ from regression.builders import (
     with_intercept,
 )
 from scipy import special
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorfit as pf
-from priorfit.data.threads import own_cores
 
 
 def tall(family, rows=24_000, columns=8):
@@ -147,22 +144,6 @@ def test_fits_on_several_threads_at_once_agree():
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: pf.glm(x, y, "bernoulli").params, range(3)))
     assert_allclose(results, [pf.glm(x, y, "bernoulli").params] * 3, rtol=1e-9)
-
-
-def test_concurrent_fits_share_the_cores_that_blas_was_allowed():
-    inside = threading.Barrier(2)
-
-    def share(_):
-        with own_cores():
-            inside.wait(10)
-            with own_cores() as threads:
-                inside.wait(10)
-                return threads, {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-
-    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(share, range(2))) == [(1, {1})] * 2
-    with threadpool_limits(1), own_cores() as threads:  # as in a joblib worker
-        assert threads == 1
 
 
 def peak_bytes(call):

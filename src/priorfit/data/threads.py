@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
+from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,13 +16,14 @@ R = TypeVar("R")
 
 
 class _Cores:
-    """BLAS's thread count is global, so concurrent fits share one hold on it, and share out the cores."""
+    """BLAS's thread count is as a rule global, so concurrent fits share one hold on it, and share out the cores."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders: list[int] = []
-        self.count = 1
-        self.limit: Any = None
+        self.holders: set[int] = set()
+        self.allowed: list[int] = []  # each BLAS's threads before the hold
+        self.is_per_thread = False  # whether one thread's limit has been seen not to bind another, as with MKL
+        self.worker = threading.local()
         self.pool = ThreadPoolExecutor(1024, "priorfit")  # it starts a thread only when none is idle
 
 
@@ -38,6 +40,14 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    from threadpoolctl import OpenBLASController
+
+    for library, count in zip(_blas().lib_controllers, counts, strict=False):
+        library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()  # else no other thread could ever set a limit, or lift this one
+
+
 @contextmanager
 def own_cores() -> Iterator[int]:
     """Hold BLAS to one thread, and yield how many threads the caller may run in its place.
@@ -46,20 +56,23 @@ def own_cores() -> Iterator[int]:
     """
     me = threading.get_ident()
     with _cores.lock:
-        if not _cores.holders:
-            _cores.count = min(
-                (library.num_threads for library in _blas().lib_controllers), default=os.cpu_count() or 1
-            )
-            _cores.limit = _blas().limit(limits=1)
-        _cores.holders.append(me)
-        share = max(1, _cores.count // len(set(_cores.holders)))
+        if is_outermost := me not in _cores.holders:
+            own = [library.num_threads for library in _blas().lib_controllers]
+            if not _cores.holders:
+                _cores.allowed, _cores.is_per_thread = own, False
+            elif max(own, default=1) > 1:
+                _cores.is_per_thread = True
+            _set_blas_threads(repeat(1))
+            _cores.holders.add(me)
+        share = max(1, min(_cores.allowed, default=os.cpu_count() or 1) // len(_cores.holders))
     try:
         yield share
     finally:
-        with _cores.lock:
-            _cores.holders.remove(me)
-            if not _cores.holders:
-                _cores.limit.restore_original_limits()
+        if is_outermost:
+            with _cores.lock:
+                _cores.holders.remove(me)
+                if _cores.is_per_thread or not _cores.holders:
+                    _set_blas_threads(own if _cores.is_per_thread else _cores.allowed)
 
 
 def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
@@ -68,6 +81,10 @@ def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R
         return [function(items)]
 
     def quietly(run: Sequence[T]) -> R:
+        if not vars(_cores.worker):  # for a BLAS whose limit is each thread's own
+            _cores.worker.is_limited = True
+            with _cores.lock:
+                _set_blas_threads(repeat(1))
         with np.errstate(all="ignore"):  # a new thread does not inherit the caller's error state
             return function(run)
 
