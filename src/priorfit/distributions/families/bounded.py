@@ -97,7 +97,7 @@ class Beta(Family):
         )
 
     def log_tail(self, y: Floats, size: Any, above: bool, /, *theta: Floats) -> Floats:
-        return np.asarray(np.log((beta_above if above else special.betainc)(*theta, y)))
+        return np.asarray(np.log((beta_above if above else special.betainc)(theta[0], theta[1], y)))
 
     def as_scipy(self, size: Any, /, *theta: Any) -> tuple[Any, tuple[Any, ...]]:
         return scipy_stats().beta, theta
