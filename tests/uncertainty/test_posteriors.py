@@ -34,6 +34,10 @@ def test_a_separated_slope(prior, density):
     assert_near(pf.glm("y ~ x", SEPARATED, "bernoulli", prior=prior).interval(), exact)
 
 
+def central_draws(fit):
+    return fit.sample(50_000).quantile([0.025, 0.975]).T
+
+
 def test_jeffreys_prior_gives_each_group_a_beta_posterior():
     grid = np.linspace(-9, 35, 900)
 
@@ -44,7 +48,7 @@ def test_jeffreys_prior_gives_each_group_a_beta_posterior():
         )
 
     exact = central(density, axis(-1, 1, 5), grid[grid < 28])
-    assert_near(pf.glm("y ~ x", SEPARATED, "bernoulli", prior=pf.Jeffreys()).interval(), exact)
+    assert_near(central_draws(pf.glm("y ~ x", SEPARATED, "bernoulli", prior=pf.Jeffreys())), exact)
 
 
 @pytest.mark.parametrize("family", ["multinomial", "ordinal"])
@@ -53,7 +57,7 @@ def test_jeffreys_prior_gives_classes_a_dirichlet_posterior(family):
     fit = pf.glm("y ~ 1", {"y": [0, 1, 2], "w": counts}, family, weights="w", prior=pf.Jeffreys())
     shares = np.random.default_rng(0).dirichlet(counts + 0.5, 200_000)
     draws = np.log(shares[:, 1:] / shares[:, :1]) if family == "multinomial" else special.logit(shares.cumsum(1)[:, :2])
-    assert_near(fit.interval(), np.quantile(draws, [0.025, 0.975], axis=0).T)
+    assert_near(central_draws(fit), np.quantile(draws, [0.025, 0.975], axis=0).T)
 
 
 def test_a_coefficient_that_the_lasso_zeroes_still_has_an_interval():

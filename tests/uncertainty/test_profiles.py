@@ -84,3 +84,19 @@ def test_a_multinomial_contrast():
     for end in fit.interval().loc["b:Intercept"]:
         loss = stats.binom.logpmf(2, 11, 2 / 11) - stats.binom.logpmf(2, 11, special.expit(end))
         assert 2 * loss == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.02)
+
+
+def test_firths_estimate_has_the_penalised_profile_interval():
+    x = np.random.default_rng(0).normal(size=(15, 2))
+    design, y = np.column_stack([np.ones(15), x]), x[:, 0] > 0  # separated
+
+    def misfit(coef):
+        p = special.expit(design @ coef)
+        return -2 * stats.bernoulli.logpmf(y, p).sum() - np.linalg.slogdet(design.T * (p * (1 - p)) @ design)[1]
+
+    fit = pf.glm(x, y, "bernoulli", prior=pf.Jeffreys())
+    for column, ends in enumerate(fit.interval().to_numpy()):
+        for end in ends:
+            starts = np.outer([1, 3], np.delete(fit.params.to_numpy(), column))  # it is not convex
+            held = [optimize.minimize(lambda r, k=column, b=end: misfit(np.insert(r, k, b)), s).fun for s in starts]
+            assert min(held) - misfit(fit.params.to_numpy()) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.03)

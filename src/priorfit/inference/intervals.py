@@ -27,10 +27,14 @@ def wald_intervals(model: Model, se: Floats, tail: float) -> Interval:
 def default_intervals(
     model: Model, se: Callable[[], Floats], posterior: Callable[[], Posterior], tail: float
 ) -> Interval:
-    """Use the profile likelihood with no prior, and otherwise the posterior."""
+    """Use the profile likelihood with no prior or Jeffreys', and otherwise the posterior.
+
+    Jeffreys' posterior in several dimensions leans outward, and on few rows its intervals miss twice too often.
+    """
     if math.isnan(model.dispersion):
         return wald_intervals(model, se(), tail)
-    if model.mode.penalty.is_flat and not (model.family.is_quadratic or model.family.is_quasi):
+    penalty = model.mode.penalty
+    if (penalty.is_flat or penalty.jeffreys) and not (model.family.is_quadratic or model.family.is_quasi):
         with model.mode.loss.rows.cores():
             ends, method = profile_intervals(model, se(), tail)
     else:

@@ -8,16 +8,18 @@ from scipy import sparse, special
 from priorfit.arrays import Floats, Integers
 from priorfit.design.gram import as_dense
 from priorfit.errors import ConvergenceError, NoEstimateError
-from priorfit.inference.uncertainty.batches import losses, seconds_a_point
+from priorfit.inference.uncertainty.batches import Losses, losses, seconds_a_point
 from priorfit.inference.uncertainty.factors import seconds_a_factor
 from priorfit.inference.uncertainty.gaussians import Gaussians
 from priorfit.inference.uncertainty.lines import lines_of
 from priorfit.inference.uncertainty.posterior import check, roughness
 from priorfit.likelihood.family import Family
+from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model
 from priorfit.objective.loss import Loss
 from priorfit.objective.penalty import Penalty
 from priorfit.posterior.crossing import crossing
+from priorfit.solver.jeffreys import JeffreysLoss, log_jeffreys
 from priorfit.solver.newton import Newton
 from priorfit.solver.theta import theta_derivatives
 
@@ -38,6 +40,8 @@ def profile_intervals(model: Model, se: Floats, tail: float) -> tuple[Floats, st
     shape, wanted = gaussians.rows.shape, np.arange(len(se))
     each_end = _STEPS * (seconds_a_point(shape) + 2e-10 * shape.square * shape.width)
     each_refit = 12 * (seconds_a_factor(shape) + seconds_a_point(shape) * (2 + shape.dense / 10))
+    if gaussians.has_jeffreys:  # each step then needs a curvature of its own
+        each_end = each_refit
     frees_theta = gaussians.hyperparameters.has_theta and 6 * len(se) * each_refit < _SECONDS and model.n < 2000
     if 2 * len(se) * each_end > 0.05 and not frees_theta:
         rough = roughness(gaussians, check(gaussians))
@@ -54,7 +58,8 @@ def profile_intervals(model: Model, se: Floats, tail: float) -> tuple[Floats, st
         unsettled += len(np.unique(left[int(_SECONDS / each_refit) :] // 2))
         found = (search.sides * search.distances * search.spreads).reshape(-1, 2)
         moves[chosen] = np.where(np.isnan(found), moves[chosen], found)
-    words = "the profile likelihood's" + (", or Wald's where the two agree" if len(wanted) < len(se) else "")
+    words = f"the {'penalised ' * gaussians.has_jeffreys}profile likelihood's"
+    words += ", or Wald's where the two agree" if len(wanted) < len(se) else ""
     if gaussians.hyperparameters.has_theta and not frees_theta:
         words += ", at the estimate of theta"
     if unsettled:
@@ -91,6 +96,18 @@ class _Search:
             sides[:, None] * combinations / sizes / spreads,
         )
         self.spreads, self.distances = (spreads * sizes)[:, 0], np.full(len(sides), cut)
+        mode = self.model.mode
+        self.least = self._losses(mode.coef[None]).values[0] if gaussians.has_jeffreys else mode.deviance / 2
+
+    def _loss(self, family: Family) -> Loss:
+        rows = self.gaussians.rows
+        return JeffreysLoss(rows, family, self.model.dispersion) if self.gaussians.has_jeffreys else Loss(rows, family)
+
+    def _losses(self, points: Floats) -> Losses:
+        if not self.gaussians.has_jeffreys:
+            return losses(self.gaussians.rows, self.model.family, points, True)
+        found = [self._loss(self.model.family).at(point, Curvature.NONE) for point in points]
+        return Losses(np.array([one.value for one in found]), np.array([one.gradient for one in found]))
 
     def together(self) -> Integers:
         """Step every end at once with the curvature at the mode, and return those that this did not settle."""
@@ -98,11 +115,11 @@ class _Search:
         moves, active, failed = cut * self.directions, np.arange(len(self.sides)), []
         for _ in range(_STEPS):
             directions, distances = self.directions[active], self.distances[active]
-            values, gradients = losses(self.gaussians.rows, self.model.family, expansion.coef + moves, True)
+            values, gradients = self._losses(expansion.coef + moves)
             slopes = np.vecdot(gradients, directions) / dispersion
             across = slopes[:, None] * directions - self.factor.solve(np.nan_to_num(gradients.T, posinf=0, neginf=0)).T
             gains = -np.vecdot(gradients, across) / dispersion
-            roots = np.sqrt(2 * (values - expansion.value) / dispersion - gains)
+            roots = np.sqrt(2 * (values - self.least) / dispersion - gains)
             onward = (cut - roots) * roots / slopes
             is_sound = (np.abs(onward) < distances / 2) & (gains < cut**2)
             self.distances[active[is_sound]] += onward[is_sound]
@@ -115,7 +132,7 @@ class _Search:
         return np.concatenate([*failed, active])
 
     def one_by_one(self, ends: Integers) -> None:
-        mode, least = self.model.mode, self._misfit(self.model.family, self.model.mode.deviance / 2)
+        mode, least = self.model.mode, self._misfit(self.model.family, self.least)
         inside = dict.fromkeys(ends.tolist(), (0.0, mode.coef, self.model.family))
 
         def excess(distances: Floats, which: Integers) -> Floats:
@@ -134,6 +151,8 @@ class _Search:
 
     def _misfit(self, family: Family, value: float) -> float:
         constant = self.gaussians.hyperparameters.saturated(family, 1.0) if self.frees_theta else 0.0
+        if self.frees_theta and self.gaussians.has_jeffreys:  # more information at a larger theta is no evidence for it
+            constant -= log_jeffreys(self.gaussians.rows, family, self.model.mode.coef)
         return value / self.model.dispersion - constant
 
     def _refit(self, end: int, distance: float, starts: list[Floats], family: Family) -> tuple[float, Floats, Family]:
@@ -144,11 +163,13 @@ class _Search:
         spring = Penalty(len(row), joint=row[None, : used[-1] + 1], target=np.array([target]))
         if len(used) == 1:
             spring = Penalty(len(row), np.abs(row), np.full(len(row), target / row[used[0]]))
-        coef = next((start for start in starts if np.isfinite(Loss(rows, family).value(start))), starts[-1])
+        coef = next(
+            (start for start in starts if np.isfinite(self._loss(family).at(start, Curvature.NONE).value)), starts[-1]
+        )
         for _ in range(8):
             try:
-                newton = Newton.start(Loss(rows, family), spring, coef)
-                newton.run(dispersion, most_steps=50, tolerance=1e-7)
+                newton = Newton.start(self._loss(family), spring, coef)
+                newton.run(dispersion, most_steps=50, tolerance=1e-4 if self.gaussians.has_jeffreys else 1e-7)
             except (ConvergenceError, NoEstimateError):
                 return np.nan, coef, family
             coef = newton.coef
