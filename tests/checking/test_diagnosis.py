@@ -174,3 +174,12 @@ def test_names_stay_text_in_a_notebook():
     html = pf.glm(data, data["<b>"] ** 2 + rng.standard_normal(200)).diagnose()._repr_html_()
     assert "&lt;b&gt;" in html
     assert "<b>" not in html
+
+
+@pytest.mark.parametrize("family", ["poisson", "bernoulli"])
+def test_a_true_pooled_model_is_good(family):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=6000), rng.integers(0, 300, 6000)
+    eta = -1 + 0.4 * x + rng.normal(0, 0.4, 300)[g]
+    y = rng.poisson(np.exp(eta)) if family == "poisson" else eta + rng.logistic(size=6000) > 0
+    assert pf.glm("y ~ x + pool(g)", {"x": x, "g": g, "y": y}, family).diagnose().verdict == "good"

@@ -31,6 +31,12 @@ class Features:
         width, coef = problem.layout.width, _coefficients(trial)
         working = problem.basis.in_reported_order(np.arange(width))
         spans, loose = _spans(model, trial, coef, working)
+        # A row's own response shows through the shrunken effect of its level, which any new term would then exploit.
+        coef = coef.copy()
+        for name, batch in problem.layout.batches.items():
+            if batch.kind == "pool" and len(span := problem.layout.terms[name]) > _WIDEST_FACTOR:
+                coef[working[span]] = 0
+                spans.pop(name, None)
         self.terms, parts = [], []
         if len(spans) + len(loose) > 1 and model.n >= 10 * len(trial.mode.free) and not self._is_stacked:
             self.terms, parts = [Term(LINEAR_PREDICTOR, [0], True)], [(np.arange(width), coef)]
