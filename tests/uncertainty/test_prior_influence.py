@@ -81,3 +81,18 @@ def test_arrays_in_three_batches():
     for rows in np.split(np.arange(30), 3):
         prior = (fit := pf.glm(x[rows], y[rows], prior=prior, **KNOWN)).as_prior()
     assert_allclose(fit.table(), whole.table())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "ordinal"])
+def test_a_prior_in_the_wrong_units_is_a_conflict(family):
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 80))
+    y = 2 * x + noise
+    data = {"x": x * 1e-6, "z": z, "y": y if family == "gaussian" else 1 * (y > 0)}
+    conflicts = pf.glm("y ~ x + z", data, family, prior=pf.Normal(0, 1)).sensitivity().table()["conflict"]
+    assert list(conflicts.index[conflicts]) == ["x"]
+
+
+def test_a_bound_that_the_data_stand_clear_of_does_not_decide_the_direction():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 40))
+    fit = pf.glm("y ~ x + z", {"x": x, "z": z, "y": 2 * x + noise}, prior=pf.Normal(0, 5, lower=0), known={"sigma": 1})
+    assert list(fit.sensitivity().table()["direction"][1:]) == ["data", "prior"]

@@ -36,10 +36,16 @@ class Sensitivity:
 
     `refit(width)` fits under the prior with its spread multiplied by `width`. `surprise` is how far each estimate lies
     in its prior's tail, as a Normal score, or NaN where it has no prior. `one_sided` marks signs that a bound decides.
+    `pressure` is how hard the data push on each estimate, as a Normal score, where that is known.
     """
 
     def __init__(
-        self, names: Sequence[str], refit: Callable[[float], Point], surprise: Floats, one_sided: Mask | bool = False
+        self,
+        names: Sequence[str],
+        refit: Callable[[float], Point],
+        surprise: Floats,
+        one_sided: Mask | bool = False,
+        pressure: Floats | float = 0.0,
     ) -> None:
         points, self._failed = {}, []
         for width in WIDTHS:
@@ -53,7 +59,7 @@ class Sensitivity:
         self._curve, self._stated = Point(*np.stack(list(points.values()), axis=1)), points[1.0]
         with np.errstate(all="ignore"):
             self._direction, self._size = self._directions(one_sided), self._sizes()
-            self._conflict = self._conflicts(surprise)
+            self._conflict = self._conflicts(surprise, pressure)
 
     @property
     def curve(self) -> pd.DataFrame:
@@ -121,7 +127,10 @@ class Sensitivity:
         # A very tight prior still holds the estimate in place at the end of the curve, while the interval grows.
         spans, last = upper - lower, max(len(estimate) - 2, 0)
         is_held = (spans[-1] > 5 * spans[last]) & (np.abs(estimate[-1]) < 1.1 * np.abs(estimate[last]))
-        is_robust = (agreement.min(axis=0) >= 0.95) & ~is_held & ~np.asarray(one_sided)
+        # Behind a bound every sign is sure, so the estimate must stand clear of 0 by the reach of its open side.
+        reach = np.where(estimate > 0, upper - estimate, estimate - lower)
+        is_clear = ((lower < estimate) & (estimate < upper) & (np.abs(estimate) > reach)).all(axis=0)
+        is_robust = (agreement.min(axis=0) >= 0.95) & ~is_held & (is_clear | ~np.asarray(one_sided))
         cases = [np.isnan(positive[0]), agreement[0] < _SURE, is_robust]
         return np.select(cases, ["", "unsettled", "data"], "prior").astype(object)
 
@@ -132,10 +141,11 @@ class Sensitivity:
         is_steady &= (self._stated.lower <= self._stated.estimate) & (self._stated.estimate <= self._stated.upper)
         return np.where(is_steady, "data", "prior").astype(object)
 
-    def _conflicts(self, surprise: Floats) -> Mask:
+    def _conflicts(self, surprise: Floats, pressure: Floats | float) -> Mask:
         """The squared distances from the mode to the prior and to the data add up to that between those two."""
         estimate, lower, upper, _ = (part[-1] for part in self._curve)
         move = self._stated.estimate - estimate
         pull = np.nan_to_num(1.96 * move / np.maximum(upper - estimate, estimate - lower), posinf=0, neginf=0)
+        pull = np.fmax(np.abs(pull), pressure)  # even the widest prior may leave the estimate far from the data's
         tests = max(int(np.count_nonzero(~np.isnan(surprise))), 1)
         return np.asarray(surprise**2 + pull**2 > special.ndtri(_CONFLICT / 2 / tests) ** 2)

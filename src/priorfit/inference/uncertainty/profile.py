@@ -43,6 +43,9 @@ def profile_intervals(model: Model, se: Floats, tail: float) -> tuple[Floats, st
     if gaussians.has_jeffreys:  # each step then needs a curvature of its own
         each_end = each_refit
     frees_theta = gaussians.hyperparameters.has_theta and 6 * len(se) * each_refit < _SECONDS and model.n < 2000
+    if frees_theta and gaussians.has_jeffreys and (df := model.n - model.edf) >= 1:
+        # On few rows theta is overestimated as a variance is underestimated, so take the cut that is exact for one.
+        cut = float(np.sqrt(model.n * np.log1p(special.stdtrit(df, tail) ** 2 / df)))
     if 2 * len(se) * each_end > 0.05 and not frees_theta:
         rough = roughness(gaussians, check(gaussians))
         wanted = np.argsort(-rough)[: np.count_nonzero(rough > _AGREEMENT)]

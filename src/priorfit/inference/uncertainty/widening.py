@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from priorfit.arrays import Floats, Mask
+from priorfit.design.bend import Bend
+from priorfit.design.rows import Chunk
 from priorfit.errors import InputError
 from priorfit.likelihood.links import Curvature
 from priorfit.model.model import Model, fitted
-from priorfit.objective.loss import Loss
 from priorfit.priors import Flat, Jeffreys, MultivariateNormal, Normal
 
 
@@ -35,8 +36,8 @@ def _widened(prior: Any, width: float) -> Any:
     return replace(prior, **{name: np.multiply(getattr(prior, name), width) for name in scales})
 
 
-def surprises(model: Model) -> tuple[Floats, Mask]:
-    """Return how far each estimate is in its prior's tail, as a Normal score, and whether a bound decides its sign."""
+def surprises(model: Model) -> tuple[Floats, Mask, Floats]:
+    """Return each estimate's Normal score under its prior, whether a bound decides its sign, and the data's push."""
     basis = model.mode.basis
     coef = basis.in_reported_order(basis.unwhitened(model.mode.coef))
     scores, one_sided = np.full(len(coef), np.nan), np.zeros(len(coef), dtype=bool)
@@ -49,13 +50,27 @@ def surprises(model: Model) -> tuple[Floats, Mask]:
         one_sided[group.positions] = prior.lower >= 0 or prior.upper <= 0
         if not isinstance(prior, Flat):
             scores[group.positions] = np.max([_score(part, values) for part in prior.factors()], axis=0)
-    if (corners := model.mode.penalty.corners) is not None:
-        is_held = (model.mode.coef == corners.lower) | (model.mode.coef == corners.upper)
-        # The estimate cannot show how far beyond a bound the data are, but the slope there does.
-        local = Loss(model.rows(), model.family).at(model.mode.coef, Curvature.EXPECTED)
-        pressure = np.abs(local.gradient) / np.sqrt(model.dispersion * local.gram.diagonal())
-        scores = np.fmax(scores, basis.in_reported_order(np.where(is_held, pressure, np.nan)))
-    return scores[: model.layout.width], one_sided[: model.layout.width]
+    return scores[: model.layout.width], one_sided[: model.layout.width], _pressure(model)[: model.layout.width]
+
+
+def _pressure(model: Model) -> Floats:
+    """Return each coefficient's score statistic, which shows how far away the data are however firmly it is held."""
+    family, basis = model.family, model.mode.basis
+    if basis.whitening is not None:
+        return np.zeros(basis.width)
+
+    def sums(chunk: Chunk) -> Floats:
+        observed = chunk.observed
+        _, slope, bend = family.terms(observed, chunk.predictor(model.mode.coef), Curvature.EXPECTED)
+        pulls, copies = observed.weighted(slope), 1.0 if observed.copies is None else observed.copies
+        each = (pulls.T / np.sqrt(copies)).T
+        squares: Any = Bend(0 * each, each, 1.0) if family.has_classes else each**2
+        expected = model.dispersion * chunk.x.squares(observed.weighted(bend))  # type: ignore[arg-type]
+        return np.array([chunk.x.transposed_times(pulls), expected, chunk.x.squares(squares)])
+
+    gradient, expected, seen = model.rows().sum(sums)
+    # The observed variance keeps one large count in a rare level from passing for a conflict.
+    return basis.in_reported_order(np.abs(gradient) / np.sqrt(np.maximum(expected, seen * (not family.is_quadratic))))
 
 
 def _score(prior: Any, values: Floats) -> Floats:
