@@ -69,6 +69,13 @@ def test_a_column_in_two_terms_is_not_told_as_one_effect():
     assert "One more unit of x" not in parts(pf.glm("y ~ x + I(x**2)", DATA))["Estimates"]
 
 
+def test_the_table_leaves_out_the_pieces_of_a_curve():
+    pf.glm("y ~ smooth(z, knots=6) + x", DATA).report("page.html")
+    table = Path("page.html").read_text("utf-8").partition("</table>")[0]
+    assert re.findall("<tr><td.*?>(.*?)<", table) == ["Intercept", "x"]
+    assert re.findall("<th .*?>(.*?)<", table) == ["", "estimate", "from", "to", "prior"]
+
+
 def test_an_estimate_that_rests_on_the_prior_is_among_the_notes():
     trial = {"treated": [0] * 30 + [1] * 9, "recovered": [0] * 22 + [1] * 17}
     found = parts(pf.glm("recovered ~ treated", trial, "bernoulli", prior=pf.Normal(0, 4)))

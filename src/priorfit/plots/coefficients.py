@@ -30,13 +30,20 @@ _WIDEST_UNPENALISED = 1000
 _MOST_LINES = 500
 
 
+def is_curved(layout: Layout, term: str) -> bool:
+    """Tell whether a term is a smooth, or the straight part of one."""
+    smooths = [name for name, batch in layout.batches.items() if batch.kind == "smooth"]
+    return term in smooths or any(name.startswith((f"smooth({term})", f"smooth({term},")) for name in smooths)
+
+
 def own_columns(layout: Layout) -> Integers:
     """Return the columns that mean something alone: no intercept, cut point, pooled level or part of a smooth."""
     is_own = np.zeros(layout.width, dtype=bool)
     for term, positions in layout.terms.items():
         batch, reported = layout.batches.get(term), np.asarray(positions, dtype=int)
-        is_curved = any(other.startswith((f"smooth({term})", f"smooth({term},")) for other in layout.batches)
-        is_own[reported[reported < layout.width]] = not is_curved and (batch is None or batch.kind == "factor")
+        is_own[reported[reported < layout.width]] = not is_curved(layout, term) and (
+            batch is None or batch.kind == "factor"
+        )
     if not layout.terms:
         is_own[:] = [not name.endswith(INTERCEPT) and "|" not in name for name in layout.names]
     return np.flatnonzero(is_own)

@@ -11,7 +11,7 @@ from priorfit.display.summary import Table, number
 from priorfit.errors import listing
 from priorfit.model.model import Model
 from priorfit.plots.chart import plain, with_interval
-from priorfit.plots.coefficients import clearest_first, own_columns
+from priorfit.plots.coefficients import clearest_first, is_curved, own_columns
 from priorfit.plots.inputs import columns_by_term
 from priorfit.plots.outcomes import response_label
 from priorfit.report.words import INTERVALS
@@ -22,7 +22,6 @@ _HEADINGS = {
     "97.5%": "to",
     "lower": "from",
     "upper": "to",
-    "se": "standard error",
     "mode": "estimate",
     "MLE": "data alone",
 }
@@ -35,9 +34,26 @@ def has_ratios(model: Model) -> bool:
 
 
 def readable(table: Table) -> Table:
+    """Put the estimate and its interval first, where a narrow screen shows them, and leave out the standard error."""
     headings = _HEADINGS | ({} if "mode" in table.header else {"MLE": "estimate"})
-    rows = [[plain(row[0]), *row[1:]] for row in table.rows]
-    return replace(table, header=[headings.get(name, name) for name in table.header], rows=rows)
+    header = [headings.get(name, name) if place else name for place, name in enumerate(table.header)]
+    kept = [place for place, name in enumerate(header) if not place or name != "se"]
+    kept.sort(
+        key=lambda place: place and header[place] not in ("parameter", "estimate", *RATIOS.values(), "from", "to")
+    )
+    rows = [[plain(row[0]), *(row[place] for place in kept[1:])] for row in table.rows]
+    return replace(table, header=[header[place] for place in kept], rows=rows)
+
+
+def regression_table(model: Model, table: Table) -> Table:
+    """The pieces of a curve mean nothing one at a time, so they go, with the row that counts the rest of them."""
+    layout = model.layout
+    spans = (span for term, span in layout.terms.items() if is_curved(layout, term))
+    pieces, rows, is_piece = {layout.names_with_unreported[j] for span in spans for j in span}, [], False
+    for row in table.rows:
+        is_piece = row[0] in pieces or (is_piece and not row[1])
+        rows += [row] * (not is_piece)
+    return readable(replace(table, rows=rows, caption=""))
 
 
 def regression_guide(model: Model) -> str:

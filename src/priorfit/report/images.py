@@ -32,7 +32,7 @@ def images_of(chart: Chart) -> Images:
     """Draw without pyplot, whatever the user's style."""
     width, height = (3.0, 2.6) if len(chart.panels) > 1 else (5.2, 3.2)
     if chart.across == 1:
-        width, height = 7.0, chart.height
+        width, height = 5.2 if chart.legend else 7.0, chart.height  # without one, there is a column of numbers
     with _SETTINGS_IN_USE, style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support|Tight layout")
         figures = [Figure((width, height)) for _ in chart.panels]

@@ -74,7 +74,7 @@ def distribution_verdict(residuals: Floats, is_closely_fitted: bool) -> Verdict:
     return Verdict("good", "Good: no fault was found", meaning, detail)
 
 
-def influence(table: Any, wanted: Collection[str] | None) -> list[str]:
+def influence(table: Any, wanted: Collection[str] | None, noun: str = "") -> list[str]:
     """Return the warnings in the table of a `Sensitivity`. Beyond the `wanted` rows, only a conflict is one."""
     is_wanted = table.index.isin(table.index if wanted is None else wanted)
     found = {
@@ -82,5 +82,5 @@ def influence(table: Any, wanted: Collection[str] | None) -> list[str]:
         "The prior, and not the data alone, decides the direction of {}.": is_wanted & (table["direction"] == "prior"),
         "The size of {} depends on the prior: a wider one would change it.": is_wanted & (table["size"] == "prior"),
     }
-    names = np.array([plain(str(name)) for name in table.index])
+    names = np.array([f"{noun} {plain(str(name))}".strip() for name in table.index])
     return [text.format(listing(list(names[which]), 8)) for text, which in found.items() if which.any()]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -67,7 +66,7 @@ def _of_regression(fit: Any) -> Report:
         notes=list(dict.fromkeys([*page.notes, *getattr(diagnosis, "notes", ()), *warnings])),
         findings=findings.regression_findings(model, fit.table()),
         guide=findings.regression_guide(model),
-        table=replace(findings.readable(table), caption=""),
+        table=findings.regression_table(model, table),
         prior=words.PRIOR.format(facts["Prior"]) if model.groups else words.NO_PRIOR,
         influence=_influence(sensitivity, warnings) if model.groups else [],
         pictures=pictures,
@@ -88,7 +87,8 @@ def _of_distribution(fit: Any) -> Report:
     is_small &= estimate.posterior is not None or bool(np.sum(estimate.n) <= _MOST_VALUES_REFITTED)
     sensitivity = _attempt(fit.sensitivity) if is_small else _TOO_LARGE.format("fit.sensitivity()")
     kinds = distribution_kinds(fit, sensitivity, _PANELS)
-    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), None)
+    noun = "" if groups is None else fit._origin.group_name or "group"
+    warnings = [] if isinstance(sensitivity, str) else words.influence(sensitivity.table(), None, noun)
     unwanted = _of_the_prior(model.has_prior, warnings) | ({"qq"} if fit.distribution == "bernoulli" else set())
     if estimate.pool is not None or (groups is None and has_rows(fit)):
         unwanted.add("estimates")
