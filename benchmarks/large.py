@@ -133,15 +133,16 @@ def beside_dask_glm(folder, options):
         blocks = [dask.delayed(as_matrix)(path) for path in paths]
         both = da.concatenate([da.from_delayed(block, (FILE_ROWS, len(COLUMNS) + 2), float) for block in blocks])
         both = both.rechunk({0: FILE_ROWS // 2})
-        x, y = client.persist([both[:, 1:].map_blocks(np.ascontiguousarray), both[:, 0].map_blocks(np.array)])
-        wait([x, y])
+        # dask-glm takes the intercept as a column of ones.
+        x, bare, y = client.persist([both[:, at].map_blocks(np.array) for at in (slice(1, None), slice(2, None), 0)])
+        wait([x, bare, y])
 
         def objective(coef):
             eta = x @ coef
             return float((np.logaddexp(0, eta) - y * eta).sum().compute())
 
         def ours():
-            return pf.glm(x, y, "bernoulli", intercept=False).params.to_numpy()
+            return pf.glm(bare, y, "bernoulli").params.to_numpy()
 
         goal = objective(ours()) + SLACK
         best = min(timed(ours)[1] for _ in range(options.repeats))

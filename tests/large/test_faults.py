@@ -8,6 +8,7 @@ import shutil
 import signal
 import stat
 import tempfile
+import time
 
 import dask.dataframe as dd
 import pandas as pd
@@ -73,6 +74,25 @@ def test_a_killed_worker(client, table, own, monkeypatch):
         stale.loo()
 
 
+def test_ctrl_c_stops_the_cluster_too(client, table):
+    def slowly(_):
+        time.sleep(0.2)
+        return table
+
+    frame = dd.from_map(slowly, range(100), meta=table[:0])
+    gather = client.gather
+
+    def interrupted(futures):
+        gather(futures[:1])
+        raise KeyboardInterrupt
+
+    client.gather = interrupted
+    with pytest.raises(KeyboardInterrupt) as kept:
+        pf.glm(MODEL, frame)
+    assert kept.traceback  # which still refers to the parts
+    assert not [key for key in client.futures if "priorfit" in str(key)]
+
+
 def test_a_closed_client(cluster, table):
     with cluster.get_client():
         fit = pf.glm("y ~ x", in_dask(table))
@@ -89,6 +109,17 @@ def test_a_damaged_parquet_file_is_named(damage, streaming, own):
     )
     with pytest.raises(pf.InputError, match=r"Cannot read .*5\.parquet"):
         pf.glm(MODEL, own / "*.parquet", "poisson")
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_a_file_that_dask_cannot_read_is_named(on_cluster, request, table, tmp_path):
+    if on_cluster:
+        request.getfixturevalue("client")
+    for name in "abc":
+        table[["x", "y"]].to_parquet(tmp_path / f"{name}.parquet")
+    (tmp_path / "b.parquet").write_bytes((tmp_path / "b.parquet").read_bytes()[:5000])
+    with pytest.raises(pf.InputError, match=r"Dask cannot read partition 1, from \S*b\.parquet: Parquet magic"):
+        pf.glm("y ~ x", dd.read_parquet(tmp_path))
 
 
 def test_damaged_text_files_are_named(streaming, own):

@@ -1,13 +1,16 @@
 """However the rows are cut and wherever they lie, the fit is the one in memory."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from large.tables import assert_same_fit, claims, in_dask
+from large.tables import assert_same_fit, claims, in_dask, in_files
 from numpy.testing import assert_allclose
 
 import priorfit as pf
+from priorfit.data import files
 
 MODELS = {
     "gaussian": ("y ~ x * g + z", "gaussian", {}),
@@ -47,7 +50,7 @@ def test_families_and_priors_on_a_cluster(name, client, table):
     assert_same_fit(pf.glm(formula, in_dask(table), family, **options), pf.glm(formula, table, family, **options))
 
 
-def test_everything_after_the_fit(parts, table):
+def test_everything_after_the_fit(parts, table, tmp_path):
     fit, expected = (pf.glm("n ~ x + g + z", data, "poisson", exposure="years") for data in (parts, table))
     assert_same_fit(fit, expected)
     assert_allclose(fit.table(), expected.table(), atol=2e-3)
@@ -56,6 +59,34 @@ def test_everything_after_the_fit(parts, table):
     assert_allclose(fit.robust_se(cluster="shop"), expected.robust_se(cluster="shop"), rtol=1e-6)
     pd.testing.assert_frame_equal(fit.loo().pointwise, expected.loo().pointwise, rtol=1e-5)
     assert fit.diagnose().reason == expected.diagnose().reason
+    assert_allclose(fit.predict_interval(parts), expected.predict_interval(table), rtol=1e-3)
+    assert "g[T.west]" in str(fit.summary())
+    fit.save(tmp_path / "fit.json")
+    for copy in (pf.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert_allclose(copy.predict(table), expected.predict(table), rtol=1e-7)
+
+
+def test_a_report_from_a_cluster(client, table, tmp_path):
+    pf.glm("y ~ x + g", in_dask(table)).report(tmp_path / "report.html")
+    assert "g[T.west]" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_types_that_only_some_parts_show(streaming, table, tmp_path):
+    is_late, codes = table.index > 1400, table["shop"] % 3
+    table = table[["y"]].assign(
+        count=codes.astype("Int64").mask(is_late),
+        flag=(table["w"] > 1).astype("boolean").mask(table["g"].isna()),
+        time=pd.Timestamp("2020") + pd.to_timedelta(table["grade"] + is_late / 2, "D"),
+        band=pd.Categorical.from_codes(table["tries"] % 2, ["low", "high", "unused"]),
+    )
+    formula = "y ~ C(count) + flag + band + time"
+    assert_same_fit(pf.glm(formula, in_dask(table)), pf.glm(formula, table))
+    for suffix in ("parquet", "csv"):
+        pattern = in_files(table, tmp_path) / f"*.{suffix}"
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(files, "MOST_BYTES_IN_MEMORY", 2**30)
+            expected = pf.glm(formula, pattern)
+        assert_same_fit(pf.glm(formula, pattern), expected)
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,13 @@ def own_cores() -> Iterator[int]:
                     _set_blas_threads(own if _cores.is_per_thread else _cores.allowed)
 
 
-def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
-    """Split `items` into one consecutive run for each thread, and return `function` of each run, in order."""
+def map_runs(
+    function: Callable[[Sequence[T]], R], items: Sequence[T], stop: Callable[[], None] = lambda: None
+) -> list[R]:
+    """Split `items` into one consecutive run for each thread, and return `function` of each run, in order.
+
+    After an error or Ctrl-C, `stop` asks the other runs to end early.
+    """
     if len(items) < 2:
         return [function(items)]
 
@@ -95,6 +100,7 @@ def map_runs(function: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R
         try:
             return [function(first), *(future.result() for future in futures)]
         finally:
+            stop()
             wait(futures)
 
 

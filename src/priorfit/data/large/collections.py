@@ -15,6 +15,7 @@ import numpy as np
 from priorfit.arrays import is_sparse
 from priorfit.data.columns import Column, Factor, as_column, former_kind, is_days, require_length
 from priorfit.data.frames import Frame, as_frame, is_dask, is_frame
+from priorfit.data.large.blame import naming_files
 from priorfit.data.large.cluster import ClusterParts, Held
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
@@ -125,8 +126,7 @@ def _split(
         if len(own) != len(blocks):
             raise InputError(f"{role} has {len(own)} partitions, but the data has {len(blocks)}. Cut both alike.")
     read = partial(_read, names=None if header is None else names, roles=list(others))
-    parts = _kept(read, list(zip(blocks, *others.values(), strict=True)))
-    found = parts.each(lambda part: (part.length, part.checksum, [_Kind.of(column) for column in part.columns]))
+    parts, found = _kept(read, list(zip(blocks, *others.values(), strict=True)))
     filled = {index: kinds for index, (length, _, kinds) in enumerate(found) if length}
     if not filled:
         raise InputError("The data is empty: it has no rows.")
@@ -146,6 +146,9 @@ def _split(
 
     pieces = parts.only(list(filled)).derive(conformed, [(k, *found[k][:2]) for k in filled])
     return Split(pieces, [found[k][0] for k in filled], roles)
+
+
+_Findings = tuple[int, int, list[_Kind]]
 
 
 class _Block(NamedTuple):
@@ -178,16 +181,31 @@ def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: l
     return _Block(len(data), matrix, columns, sum(map(_checksum, [matrix, *columns])))
 
 
-def _kept(read: Callable[..., _Block], arguments: list[tuple[Any, ...]]) -> Parts[_Block]:
-    """Compute the blocks once, and keep what is read from them."""
+def _kept(read: Callable[..., _Block], arguments: list[tuple[Any, ...]]) -> tuple[Parts[_Block], list[_Findings]]:
+    """Compute the blocks once, keep what is read from them, and say what each holds."""
+    parts: Parts[_Block]
+    blocks = [own[0] for own in arguments]
     if client := _current_client():
         hold = dask.delayed(partial(_held, read), name="priorfit_read", pure=False)
-        return ClusterParts(client, client.compute([hold(k, *blocks) for k, blocks in enumerate(arguments)]))
+        futures = client.compute([hold(k, *own) for k, own in enumerate(arguments)])
+        parts = ClusterParts(client, futures)
+        try:
+            with naming_files(blocks, (k for k, future in enumerate(futures) if future.status == "error")):
+                return parts, parts.each(_findings)
+        except BaseException:
+            client.cancel(futures)  # a notebook keeps the traceback, and with it the cluster would go on reading
+            raise
     reclaim()
-    spill = Spill()
-    put = dask.delayed(lambda *blocks: spill.put(read(*blocks)), pure=False)
-    handles = dask.compute(*(put(k, *blocks) for k, blocks in enumerate(arguments)), scheduler="threads")
-    return SpilledParts(handles)
+    spill, handles = Spill(), {}
+    put = dask.delayed(lambda k, *own: handles.update({k: spill.put(read(k, *own))}), pure=False)
+    with naming_files(blocks, (k for k in range(len(blocks)) if k not in handles)):
+        dask.compute(*(put(k, *own) for k, own in enumerate(arguments)), scheduler="threads")
+    parts = SpilledParts([handles[k] for k in range(len(blocks))])
+    return parts, parts.each(_findings)
+
+
+def _findings(block: _Block) -> _Findings:
+    return block.length, block.checksum, [*map(_Kind.of, block.columns)]
 
 
 def _held(read: Callable[..., _Block], *blocks: Any) -> Held | InputError:

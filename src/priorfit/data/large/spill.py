@@ -2,12 +2,10 @@
 
 import gc
 import mmap
-import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,8 +13,8 @@ import numpy as np
 from priorfit import progress
 from priorfit.arrays import Array
 from priorfit.data.large.parts import Parts, put_together, taken_apart
+from priorfit.data.scratch import scratch_folder, writing_in
 from priorfit.data.threads import map_runs
-from priorfit.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,8 +42,8 @@ class _Mapping(mmap.mmap):
 
 class Spill:
     def __init__(self) -> None:
-        self.size, self._lock, self._folder = 0, threading.Lock(), _folder()
-        with self._blaming_the_folder():
+        self.size, self._lock, self._folder = 0, threading.Lock(), scratch_folder()
+        with writing_in(self._folder):
             self._file = tempfile.TemporaryFile(prefix="priorfit-", dir=self._folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         _OPEN.add(self)
@@ -62,28 +60,12 @@ class Spill:
     def _append(self, array: Array) -> _Place:
         array = array if array.flags.forc else np.ascontiguousarray(array)
         left = memoryview(array.ravel("K").view(np.uint8))  # type: ignore[arg-type]
-        with self._lock, self._blaming_the_folder():
+        with self._lock, writing_in(self._folder):
             offset = self._file.seek(self.size + -self.size % 64)
             while left:
                 left = left[self._file.write(left) :]
             self.size = offset + array.nbytes
         return _Place(self, offset, array.dtype, array.shape, array.strides)
-
-    @contextmanager
-    def _blaming_the_folder(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep the data in {self._folder} while it is fitted: {error.strerror}. "
-                "Set TMPDIR to a folder with about 8 bytes free for each value that is used."
-            ) from None
-
-
-def _folder() -> str:
-    """Many systems keep /tmp in memory, and mean /var/tmp for large files."""
-    usual = tempfile.gettempdir()
-    return "/var/tmp" if usual == "/tmp" and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK) else usual
 
 
 def reclaim() -> None:
@@ -155,7 +137,7 @@ class SpilledParts(Parts[T]):
                 failed.append(indices[0])
                 raise
 
-        return map_runs(on_run, range(len(self)))
+        return map_runs(on_run, range(len(self)), stop=lambda: failed.append(-1))
 
     def derive(self, function: Callable[[T, Any], R], tags: Sequence[Any]) -> Parts[R]:
         spill = Spill()

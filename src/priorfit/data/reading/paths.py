@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from priorfit.data.scratch import scratch_folder, writing_in
 from priorfit.errors import InputError
 
 
@@ -47,11 +48,11 @@ class LocalFile:
         return status.st_size, status.st_mtime_ns
 
     def _copy_of(self, stream: Iterable[bytes]) -> Path:
-        folder = tempfile.mkdtemp(prefix="priorfit-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        path = Path(folder, "input")
-        with path.open("wb") as copy:
-            copy.writelines(stream)
+        with writing_in(scratch := scratch_folder()):
+            folder = tempfile.mkdtemp(prefix="priorfit-", dir=scratch)
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            with (path := Path(folder, "input")).open("wb") as copy:
+                copy.writelines(stream)
         return path
 
 
