@@ -148,7 +148,7 @@ def beside_dask_glm(folder, options):
         best = min(timed(ours)[1] for _ in range(options.repeats))
         print(f"Dask, {options.small} million rows, {options.workers} workers: priorfit {best:.2f} s")
         warnings.simplefilter("ignore")
-        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e0, 1e-2, 1e-4)}.items():
+        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e2, 1e1, 1e0, 1e-2)}.items():
             for tolerance in tolerances:
 
                 def theirs(solver=solver, tolerance=tolerance):

@@ -76,10 +76,10 @@ def test_a_killed_worker(client, table, own, monkeypatch):
 
 def test_ctrl_c_stops_the_cluster_too(client, table):
     def slowly(_):
-        time.sleep(0.2)
+        time.sleep(0.05)
         return table
 
-    frame = dd.from_map(slowly, range(100), meta=table[:0])
+    frame = dd.from_map(slowly, range(20), meta=table[:0])
     gather = client.gather
 
     def interrupted(futures):

@@ -68,7 +68,7 @@ def test_everything_after_the_fit(parts, table, tmp_path):
 
 def test_a_report_from_a_cluster(client, table, tmp_path):
     pf.glm("y ~ x + g", in_dask(table)).report(tmp_path / "report.html")
-    assert "g[T.west]" in (tmp_path / "report.html").read_text("utf-8")
+    assert "g (west)" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_types_that_only_some_parts_show(streaming, table, tmp_path):

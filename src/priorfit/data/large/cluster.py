@@ -1,6 +1,7 @@
 """Parts on the workers of a `distributed` client, whose scheduler makes again any that a lost worker held."""
 
 import pickle
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from operator import add
@@ -10,7 +11,7 @@ import cloudpickle
 import dask
 import numpy as np
 
-from priorfit.data.large.parts import Parts, taken_apart
+from priorfit.data.large.parts import Parts, put_together, taken_apart
 from priorfit.errors import InputError
 
 T = TypeVar("T")
@@ -29,6 +30,18 @@ class Held:
 
     def __sizeof__(self) -> int:
         return self._size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrived, taken_apart(self.value)
+
+
+def _arrived(header: bytes, arrays: list[Any]) -> Held:
+    return Held(put_together(header, [*map(aligned, arrays)]))
+
+
+def aligned(values: Any) -> Any:
+    """An array from another worker lies wherever its message put it, and off a word's boundary BLAS cannot use it."""
+    return values.copy("K") if isinstance(values, np.ndarray) and not values.flags.aligned else values
 
 
 class ClusterParts(Parts[T]):
@@ -64,7 +77,9 @@ class ClusterParts(Parts[T]):
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
             if len(code) > _LARGE_CODE:  # as a task of its own, it goes once to each worker
                 code = self._client.submit(bytes, code, pure=False)
-            return list(self._client.map(priorfit_pass, self._futures, own, [code] * len(own), pure=False))
+            # Tasks of one name are a group to Dask, which places a large group with no regard for where its data is.
+            keys = [(f"priorfit_pass-{token}", k) for token in [uuid.uuid4().hex] for k in range(len(own))]
+            return list(self._client.map(priorfit_pass, self._futures, own, [code] * len(own), key=keys))
 
     def _gathered(self, futures: list[Any]) -> list[Any]:
         try:

@@ -16,7 +16,7 @@ from priorfit.arrays import is_sparse
 from priorfit.data.columns import Column, Factor, as_column, former_kind, is_days, require_length
 from priorfit.data.frames import Frame, as_frame, is_dask, is_frame
 from priorfit.data.large.blame import naming_files
-from priorfit.data.large.cluster import ClusterParts, Held
+from priorfit.data.large.cluster import ClusterParts, Held, aligned
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
 from priorfit.data.large.spill import Spill, SpilledParts, reclaim
@@ -177,7 +177,7 @@ def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: l
             require_length(columns[-1], role, len(data), "the data")
     except InputError as error:
         raise InputError(f"In partition {index}: {error}") from None
-    matrix = data if names is None else None
+    matrix, columns = aligned(data) if names is None else None, [*map(aligned, columns)]
     return _Block(len(data), matrix, columns, sum(map(_checksum, [matrix, *columns])))
 
 
