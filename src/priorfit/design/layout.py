@@ -71,6 +71,11 @@ class Basis:
     def whitened(self, whitening: Floats) -> "Basis":
         return replace(self, whitening=whitening)
 
+    @property
+    def log_stretch(self) -> float:
+        """The log determinant of the whitening, which is triangular."""
+        return 0.0 if self.whitening is None else float(np.log(np.abs(self.whitening.diagonal())).sum())
+
     def in_working_order(self, values: Floats) -> Floats:
         return values if self.order is None else values[self.order]
 

@@ -70,10 +70,9 @@ def _follow(
 def _evidence(fit: Dispersed, n: float) -> float:
     """Return the log marginal likelihood of a dispersion, up to a constant. The fixed points are its turning points."""
     mode = fit.mode
-    whitening = 0.0 if mode.basis.whitening is None else np.log(np.abs(mode.basis.whitening.diagonal())).sum()
     misfit = (mode.deviance / 2 + mode.penalty.value(mode.coef)) / fit.dispersion
     volume = (len(mode.free) - n) * math.log(fit.dispersion) - mode.factor.log_determinant()
-    return float(volume / 2 + whitening - misfit)
+    return float(volume / 2 + mode.basis.log_stretch - misfit)
 
 
 def null_dispersion(problem: Problem, family: Family, n: float) -> float:

@@ -85,7 +85,7 @@ def _fit(
     family, dispersion = likelihood.family, likelihood.dispersion
     if dispersion is None:
         return fit_dispersion(problem, family, penalty, n, near)
-    if isinstance(family, NegativeBinomial) and "theta" not in likelihood.known:
+    if likelihood.has_theta and isinstance(family, NegativeBinomial):
         return Dispersed(fit_theta(problem, family, penalty), 1.0)
     return Dispersed(find_mode(problem, family, penalty, dispersion, near and near.mode), dispersion)
 

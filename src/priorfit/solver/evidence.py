@@ -61,7 +61,7 @@ class Evidence:
     ) -> None:
         self.problem, self.likelihood, self.scales, self.n, self.near = problem, likelihood, scales, n, near
         self.has_dispersion = likelihood.dispersion is None
-        self.has_theta = isinstance(likelihood.family, NegativeBinomial) and "theta" not in likelihood.known
+        self.has_theta = likelihood.has_theta
         stated = [replace(g, prior=Normal(g.prior.loc, 1)) if g.request else g for g in groups]  # type: ignore[union-attr]
         self._stated = penalty_of(stated, problem.basis)
         shape, is_quadratic = problem.rows.shape, likelihood.family.is_quadratic
@@ -198,8 +198,7 @@ class Evidence:
 
 def log_volume(mode: Mode, dispersion: float) -> float:
     """Return half the log determinant of the posterior covariance of the working coefficients."""
-    whitening = 0.0 if mode.basis.whitening is None else np.log(np.abs(mode.basis.whitening.diagonal())).sum()
-    return float((len(mode.coef) * math.log(dispersion) - mode.factor.log_determinant()) / 2 + whitening)
+    return float((len(mode.coef) * math.log(dispersion) - mode.factor.log_determinant()) / 2 + mode.basis.log_stretch)
 
 
 def _with_quick_factor(mode: Mode) -> Mode:
