@@ -137,3 +137,12 @@ def test_a_wide_matrix_with_no_prior_is_refused_at_once():
         pf.glm(words(np.random.default_rng(8), 500, 100_000), np.arange(500.0))
     with pytest.raises(pf.InputError, match="have no prior, and the limit is"):
         pf.glm(words(np.random.default_rng(8), 30_000, 20_000), np.arange(30_000.0))
+
+
+def test_bounds_on_many_sparse_columns_in_wild_units():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 900)) * (rng.random((150, 900)) < 0.04)
+    y = x[:, :5].sum(axis=1) + rng.normal(size=150)
+    x = sparse.csr_array(x * 10.0 ** rng.integers(-4, 5, 900))
+    fit = pf.glm(x, y, prior=pf.Normal(0, 0.03, upper=0.02), known={"sigma": 0.5})
+    assert_elastic_mode(fit, x, y, normal=0.03, upper=0.02)

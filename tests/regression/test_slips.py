@@ -43,6 +43,8 @@ def test_an_id_in_an_interaction_is_named_with_its_size():
     data = {"y": np.sin(rows), "id": rows, "g": rows % 100}
     with pytest.raises(pf.InputError, match=r"1,979,901 columns.* C\(id\) alone has 19,999"):
         pf.glm("y ~ C(id) * C(g)", data, prior="weak")
+    with pytest.raises(pf.InputError, match="400 classes of 20,000 columns would have 8,000,000"):
+        pf.glm("I(id % 400) ~ C(id)", data, "multinomial", prior="weak")
     with pytest.raises(pf.NoEstimateError, match=r"C\(id\):g \(19,999 columns\)"):
         pf.glm("y ~ C(id) * g", data)
 

@@ -10,6 +10,7 @@ import numpy as np
 from priorfit.arrays import Floats, Integers
 from priorfit.data.columns import Column, Factor, as_factor
 from priorfit.design.encoders import Encoder
+from priorfit.design.pieces import MOST_COLUMNS
 from priorfit.design.stacked import StackedDesign
 from priorfit.design.stacking import StackedEncoder, by_class, by_cut
 from priorfit.errors import InputError, listing
@@ -61,6 +62,11 @@ def stacked(base: Problem, family: Any, groups: Sequence[Group], encoder: Any) -
     """Return the problem over every class's coefficients, with its groups and its encoder."""
     layout = base.layout
     if family.name == "multinomial":
+        if (count := layout.width * len(family.classes)) > MOST_COLUMNS:
+            raise InputError(
+                f"{len(family.classes):,} classes of {layout.width:,} columns would have {count:,} coefficients, and a "
+                f"model may have {MOST_COLUMNS:,}. Is a column or the response an ID?"
+            )
         has_prior = np.zeros(layout.width, dtype=bool)
         for group in groups:
             if isinstance(group.prior, Flat) and math.inf in (group.prior.upper, -group.prior.lower):

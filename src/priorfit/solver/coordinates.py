@@ -13,6 +13,8 @@ _MEMORY = 5
 
 
 class Coordinates:
+    has_stalled = False  # whether the last step ran out of sweeps, as on ill-conditioned columns
+
     def __init__(self, operator: Operator, corners: Corners) -> None:
         self._matrix, self._weights = _as_least_squares(operator)
         self._corners, self._added = corners, operator.added
@@ -27,6 +29,12 @@ class Coordinates:
     def size(self, coef: Floats, gradient: Floats) -> float:
         """Return about what the decrement is, at no cost."""
         return float(self._corners.descent(coef, gradient) ** 2 @ (1 / np.where(self._bends > 0, self._bends, np.inf)))
+
+    def curvature(self) -> Floats:
+        """Return the whole matrix that the sweeps never form."""
+        square: Floats = (self._matrix.T @ (self._matrix * self._weights[:, None])).toarray(order="C")
+        square.flat[:: len(square) + 1] += self._added
+        return square
 
     def step(self, coef: Floats, gradient: Floats, shrink: float) -> Floats:
         """Sweep until a sweep over every coordinate gains this share of what the first did."""
@@ -46,6 +54,8 @@ class Coordinates:
             if len(history) > _MEMORY:
                 self._extrapolate(np.array(history), coef, gradient, point, moved, lead)
                 history = []
+        else:
+            self.has_stalled = True
         point[0] -= lead[0] * self._lead
         return point - coef
 

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from priorfit.arrays import Floats, Mask
-from priorfit.likelihood.families import NegativeBinomial
 from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.likelihood.registry import Likelihood

@@ -15,6 +15,7 @@ from priorfit.solver.factor import Factor
 from priorfit.solver.secants import Secants
 
 _MOST_ROWS_FOR_DUAL = 3000
+_MOST_TO_RESCUE = 4000
 MOST_FLAT_COLUMNS = 12_000
 MOST_SPARSE_TO_FACTORISE = 600  # under corners; coordinate descent is quicker on more
 
@@ -106,14 +107,22 @@ class ConjugateStep(_InexactStep):
 
 
 class CoordinateStep(_InexactStep):
+    """Once the sweeps stall, the active-set method takes over, if a stored curvature is within reach."""
+
     def __init__(self, total: Any, corners: Corners, is_quadratic: bool, previous: Step | None) -> None:
         from priorfit.solver.coordinates import Coordinates
 
         super().__init__(is_quadratic, previous)
         self._solver, self._corners = Coordinates(total, corners), corners
+        self._solver.has_stalled = isinstance(previous, CoordinateStep) and previous._solver.has_stalled
+        self._exact: ActiveSet | None = None
 
     def direction(self, coef: Floats, gradient: Floats, goal: float) -> tuple[Floats, float]:
-        step = self._solver.step(coef, gradient, self._shrink(self._solver.size(coef, gradient), goal))
+        if self._solver.has_stalled and len(coef) <= _MOST_TO_RESCUE:
+            self._exact = self._exact or ActiveSet(self._solver.curvature(), self._corners)
+            step = self._exact.step(coef, gradient, False)
+        else:
+            step = self._solver.step(coef, gradient, self._shrink(self._solver.size(coef, gradient), goal))
         return step, _decrement(self._corners, coef, gradient, step)
 
 
