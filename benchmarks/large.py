@@ -1,7 +1,7 @@
 """Data larger than memory, from Parquet files and on Dask: `python benchmarks/large.py [--data FOLDER] [PART ...]`.
 
 Each fit runs in a new process, so that its peak memory is its own. The files take 170 MB for a million rows, and a fit
-needs as much again in the temporary folder. The part called dask needs dask-glm.
+needs as much again in the temporary folder. It needs the benchmarks extra.
 """
 
 import argparse
@@ -148,7 +148,7 @@ def beside_dask_glm(folder, options):
         best = min(timed(ours)[1] for _ in range(options.repeats))
         print(f"Dask, {options.small} million rows, {options.workers} workers: priorfit {best:.2f} s")
         warnings.simplefilter("ignore")
-        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e2, 1e1, 1e0, 1e-2)}.items():
+        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e3, 1e2, 1e0, 1e-2)}.items():
             for tolerance in tolerances:
 
                 def theirs(solver=solver, tolerance=tolerance):

@@ -11,6 +11,7 @@ import cloudpickle
 import dask
 import numpy as np
 
+from priorfit import progress
 from priorfit.data.large.parts import Parts, put_together, taken_apart
 from priorfit.errors import InputError
 
@@ -48,7 +49,7 @@ class ClusterParts(Parts[T]):
     """An `InputError` travels as a result, so that the first part's is the one raised, and no worker logs it."""
 
     def __init__(self, client: Any, futures: Sequence[Any]) -> None:
-        self._client, self._futures = client, futures
+        self._client, self._futures, self._passes = client, futures, 0
 
     def __len__(self) -> int:
         return len(self._futures)
@@ -82,6 +83,8 @@ class ClusterParts(Parts[T]):
             return list(self._client.map(priorfit_pass, self._futures, own, [code] * len(own), key=keys))
 
     def _gathered(self, futures: list[Any]) -> list[Any]:
+        self._passes += 1
+        progress.say(f"{len(self):,} partitions in pass {self._passes}")
         try:
             results: list[Any] = self._client.gather(futures)
         except KeyboardInterrupt:
