@@ -4,12 +4,14 @@ import base64
 import io
 import threading
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import style
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.patches import Patch
 
 from priorfit.plots.chart import Chart, fill, legend_of
 
@@ -45,9 +47,16 @@ def images_of(chart: Chart) -> Images:
             handles, names = legend_of(axes)
             columns = 3 if max(map(len, names)) < 16 else 2
             key = Figure((0.1, 0.1))
-            key.legend(handles, names, ncols=columns, frameon=False, fontsize="small")
+            key.legend([*map(_portable, handles)], names, ncols=columns, frameon=False, fontsize="small")
             legend = _encoded(key, "tight")
         return Images(legend, [_encoded(figure) for figure in figures], width)
+
+
+def _portable(handle: Any) -> Any:
+    """Before 3.11, Matplotlib cannot put a band in the legend of another figure."""
+    if not isinstance(handle, PolyCollection):
+        return handle
+    return Patch(facecolor=tuple(np.ravel(handle.get_facecolor())[:4]), linewidth=0)
 
 
 def _encoded(figure: Figure, box: str | None = None) -> str:
