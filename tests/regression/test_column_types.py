@@ -37,12 +37,14 @@ def test_a_column_with_no_name_is_refused():
 
 
 @pytest.mark.parametrize("trained", TYPES_OF_DATES.values(), ids=TYPES_OF_DATES)
-def test_dates_are_the_same_levels_in_any_type(trained):
+def test_dates_are_the_same_levels_in_any_type(trained, tmp_path):
     months = np.array(MONTHS)[np.arange(90) % 3].tolist()
     fit = pf.glm("y ~ pool(m)", {"m": trained(months), "y": np.arange(90) % 3 + np.sin(np.arange(90)) / 100})
     assert list(fit.params.index[1:]) == [f"pool(m)[{month}]" for month in MONTHS]
     for convert in TYPES_OF_DATES.values():
         assert_allclose(fit.predict({"m": convert(MONTHS)}), [0, 1, 2], atol=0.01)
+    (tmp_path / "new.csv").write_text("k,m\n1,01.03.2020\n")
+    assert_allclose(fit.predict(tmp_path / "new.csv"), [2], atol=0.01)
 
 
 def test_dates_as_a_quantity(tmp_path):

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from regression.builders import BINARY, FAMILIES, assert_is_mode, assert_same_fit, dense, ridge, sample
+from regression.builders import (
+    BINARY,
+    FAMILIES,
+    assert_is_mode,
+    assert_same_fit,
+    dense,
+    draw,
+    ridge,
+    sample,
+    with_intercept,
+)
 from scipy import special
 
 import priorfit as pf
@@ -126,3 +136,13 @@ def test_a_constant_offset_moves_only_the_intercept(family, shift):
 def test_a_dot_leaves_out_the_columns_of_the_options():
     data = sample("poisson")[["y", "x", "g", "u"]]
     assert list(pf.glm("y ~ .", data, "poisson", exposure="u").params.index) == list(dense("y ~ x + g", data))
+
+
+@pytest.mark.parametrize(("family", "link"), [("poisson", "identity"), ("gamma", "inverse"), ("bernoulli", "log")])
+def test_an_offset_that_puts_the_plain_start_out_of_range(family, link):
+    rng = np.random.default_rng(0)
+    x, sign = rng.uniform(0, 1, 400), -1 if link == "log" else 1
+    offset = -6 * sign * x  # which the slope must undo
+    y = draw(rng, family, np.full(len(x), 0.6))
+    fit = pf.glm(x, y, family, link=link, offset=offset)
+    assert_is_mode(fit, with_intercept(x), y, offset=offset)

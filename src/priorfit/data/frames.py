@@ -176,7 +176,7 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
         frame = Frame(data.columns.tolist(), data.__getitem__, len(data))
         frame.row_labels = data.index
         return frame
-    if hasattr(data, "iloc"):  # one row of a pandas frame
+    if hasattr(data, "iloc") and data.index.inferred_type == "string":  # one row of a pandas frame
         return _from_mapping(data.to_dict())
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)

@@ -1,5 +1,6 @@
 """Encoders hold what a model learned of its predictors, and none of the rows. They turn any data into a design."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Integers, is_sparse
-from priorfit.data.columns import Column, Factor, as_dates, as_numbers, former_kind, missing_rows
+from priorfit.data.columns import Column, Factor, as_dates, as_factor, as_numbers, former_kind, missing_rows
 from priorfit.data.frames import Frame, as_frame, is_frame
 from priorfit.data.matrices import as_matrix, scan_matrix
 from priorfit.data.selection import rows_kept
@@ -22,6 +23,7 @@ from priorfit.errors import InputError
 # Up to this size, dummies in full are quicker than level codes.
 _FEW_CELLS = 100_000
 _FEWEST_LEVELS_TO_ELIMINATE = 100
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Encoded(NamedTuple):
@@ -104,7 +106,9 @@ class TermEncoder(Encoder):
         """Read a new column so that it means what the training column did, whatever type it comes in."""
         kind = self.kinds.get(name)
         if (levels := self.text_columns.get(name)) is not None:
-            factor = frame.text(name, levels)
+            are_days = levels and all(isinstance(level, str) and _ISO_DAY.fullmatch(level) for level in levels)
+            is_dated = are_days and former_kind(frame[name]) == "dates"  # however a file spells them
+            factor = as_factor(frame[name], name) if is_dated else frame.text(name, levels)
             if kind == "ordered" and set(factor.without_unused_levels().levels) <= set(levels):
                 return Factor(factor.recoded(levels).codes, tuple(levels), ordered=True)
             return Factor(factor.codes, factor.levels)

@@ -154,7 +154,8 @@ def _parse(text: str, available: tuple[str, ...]) -> Parsed:
         )
     if left[0] in list(right):
         raise InputError(f"The formula {text!r} has its response, {left[0]}, among the terms.")
-    response, *terms = (Term(map(_unguarded, term.factors)) for term in (*left, *right))
+    spelled = {factor.expr for term in right for factor in term.factors}
+    response, *terms = (Term(_unguarded(factor, spelled) for factor in term.factors) for term in (*left, *right))
     parsed = _Formula(text, _node(response.factors[0]), _with_linear_parts(terms))
     parsed.mentioned = parser.mentioned
     return parsed
@@ -165,9 +166,10 @@ def _guarded(name: str) -> str:
     return _GUARD + name if looks_numeric(name) else name
 
 
-def _unguarded(factor: Any) -> Any:
+def _unguarded(factor: Any, spelled: set[str]) -> Any:
+    """Give a column its name back, and move the guard to any number that is written the same way."""
     if factor.eval_method.value == "literal":
-        return Factor(factor.expr + _GUARD, eval_method="literal")
+        return Factor(factor.expr + _GUARD * (_GUARD + factor.expr in spelled), eval_method="literal")
     return Factor(factor.expr.removeprefix(_GUARD), eval_method=factor.eval_method)
 
 

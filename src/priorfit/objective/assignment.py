@@ -118,7 +118,7 @@ def _checked(prior: Any) -> Prior | str:
 
 
 def _positions(key: Any, layout: Layout) -> Integers:
-    if isinstance(key, tuple):
+    if isinstance(key, tuple) and key:
         return np.concatenate([_positions(name, layout) for name in key])
     name = str(key)
     if name in layout.terms:

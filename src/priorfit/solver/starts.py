@@ -83,7 +83,21 @@ def _plain_start(problem: Problem, family: Family, penalty: Penalty, typical: Av
         return penalty.within_bounds(_class_shares(problem, family))
     if problem.has_intercept and not family.is_quadratic:
         _refuse_constant_response(problem, family, penalty, typical)
-    return penalty.within_bounds(plain_start(penalty.width, family, typical, problem.has_intercept))
+    coef = plain_start(penalty.width, family, typical, problem.has_intercept)
+    has_range = not family.is_signed and (family.link.has_units or (family.is_binary and not family.link.toward_one))
+    if has_range and problem.has_intercept and problem.rows.observed.offset is not None:
+        coef = _within_range(problem.rows, family, coef, typical)
+    return penalty.within_bounds(coef)
+
+
+def _within_range(rows: Rows, family: Family, coef: Floats, typical: Average) -> Floats:
+    """Move the intercept, if it leaves the rows with an extreme offset a mean that the family does not allow."""
+    offsets = rows.each(lambda chunk: np.quantile(chunk.observed.offset, [0, 1]))  # type: ignore[arg-type]
+    level, loss = coef[0] + typical.offset if family.link.has_units else math.log(0.5), Loss(rows, family)
+    for intercept in (coef[0], level - np.min(offsets), level - np.max(offsets)):
+        if math.isfinite(loss.value(moved := np.append(intercept, coef[1:]))):
+            return moved
+    return coef
 
 
 def _class_shares(problem: Problem, family: Any) -> Floats:
