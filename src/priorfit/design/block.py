@@ -1,5 +1,6 @@
 """A block of the design's rows, small enough to stay in cache."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from priorfit.design.accurate import accurate_product
 
 # Below this many sparse entries, loading the compiler costs more than it saves.
 COMPILE_FROM = 150_000
+_LARGEST_BUFFER = 500_000
+_THREAD = threading.local()
 
 
 class Block:
@@ -142,7 +145,7 @@ class BorrowedBlock(Block):
         if not self._is_near or (dtype is not float and len(centre) > 40) or (least := weights.min()) < 0:
             return super().dense_gram(weights, dtype)
         gram, sums, total = np.empty((len(centre) + 1,) * 2), weights @ raw, weights.sum()
-        gram[1:, 1:] = _square(raw) * least if least == weights.max() else _square(raw * np.sqrt(weights)[:, None])
+        gram[1:, 1:] = _square(raw) * least if least == weights.max() else _square(_scaled(raw, np.sqrt(weights)))
         shift = np.outer(sums - total / 2 * centre, centre)
         gram[1:, 1:] -= shift + shift.T
         gram[0] = gram[:, 0] = np.append(total, sums - total * centre)
@@ -156,6 +159,19 @@ class BorrowedBlock(Block):
     def transposed_times(self, values: Floats) -> Floats:
         total = values.sum(axis=0, keepdims=True)
         return np.concatenate([total, (values.T @ self.raw - total.T * self.centre).T])
+
+
+def _scaled(dense: Floats, factors: Floats) -> Floats:
+    """Scale the rows into this thread's buffer, which is good until the next call.
+
+    Dask's workers hand all freed memory back to the system, and fresh pages would cost more than the product.
+    """
+    if dense.size > _LARGEST_BUFFER:
+        return dense * factors[:, None]
+    if len(getattr(_THREAD, "buffer", ())) < dense.size:
+        _THREAD.buffer = np.empty(dense.size)
+    out = _THREAD.buffer[: dense.size].reshape(dense.shape, order="F" if dense.strides[0] < dense.strides[1] else "C")
+    return np.multiply(dense, factors[:, None], out=out)  # type: ignore[no-any-return]
 
 
 def _square(half: Floats) -> Floats:
