@@ -237,3 +237,17 @@ def test_a_mode_on_the_edge_of_the_identity_link():
 
 def test_an_exact_fit_has_intervals_of_no_width():
     assert pf.glm("y ~ x", {"x": [0, 1, 2, 3], "y": [3, 3, 3, 3]}).interval().to_numpy().tolist() == [[3, 3], [0, 0]]
+
+
+@pytest.mark.parametrize("scale", [0.02, 0.1])
+def test_a_skewed_response_at_odds_with_its_prior(scale):
+    generator = np.random.default_rng(1)
+    x = generator.uniform(-1.7, 1.7, 20)
+    y = generator.gamma(2, np.exp(2 * x) / 2)
+
+    def density(a, b, log_shape):
+        shape, kernel = np.exp(log_shape), (np.log(y) - (eta := predictor(a, b, x)) - y * np.exp(-eta)).sum(axis=-1)
+        return shape * kernel + 20 * (shape * log_shape - special.gammaln(shape)) - np.abs(b) / scale
+
+    exact = central(density, np.linspace(-1.5, 4, 90), np.linspace(-0.4, 2.8, 320), np.linspace(-2.5, 2.5, 40))
+    assert_near(pf.glm(x[:, None], y, "gamma", prior=pf.Laplace(0, scale)).interval(), exact[:2])

@@ -32,7 +32,9 @@ def fit_dispersion(problem: Problem, family: Family, penalty: Penalty, n: float,
     total = null_dispersion(problem, family, n)
     best = _follow(problem, family, penalty, n, total, total, near and near.mode)
     # A prior at odds with the data has two fixed points: a good fit, and a poor one with a large dispersion.
-    if best.mode.penalty.value(best.mode.coef) > best.dispersion and penalty.width < n and not best.is_exact_fit:
+    # Pearson's statistic of a skewed response can be so large that the poor one hardly strains the prior.
+    strain = best.dispersion if family.is_quadratic or not problem.rows.is_small else 0.1 * best.dispersion
+    if best.mode.penalty.value(best.mode.coef) > strain and penalty.width < n and not best.is_exact_fit:
         other = _follow(problem, family, penalty, n, total, best.dispersion * 1e-6, best.mode)
         # Each coefficient that leaves a corner makes a small jump, and so near twins of a fixed point.
         is_distinct = other.dispersion < (0.99 if penalty.corners is None else 0.5) * best.dispersion

@@ -76,7 +76,27 @@ class Gaussians:
             expansion = Expansion.of(self.loss(setting.family), expansion.coef, self.curvature)
         if (sites := self.fitted.sites) is not None and self.model.learned:
             sites = Sites.first(setting.penalty, self.fitted.mean, expansion.gram.diagonal() / setting.dispersion)
-        return self._propagated(setting, expansion, sites, 4)
+        gaussian = self._propagated(setting, expansion, sites, 4)
+        if self.hyperparameters.has_dispersion and not (self.follows_mode or setting.family.is_quadratic):
+            return self._checked(gaussian, expansion)
+        return gaussian
+
+    def _checked(self, gaussian: Gaussian, expansion: Expansion) -> Gaussian:
+        """Expand again nearer the mean, while that promises a much better fit.
+
+        Far from its point an expansion can fall below 0, which makes a dispersion of 0 infinitely likely.
+        """
+        setting = gaussian.setting
+        loss, curvature = self.loss(setting.family), self.curvature if setting.family.is_convex else Curvature.EXPECTED
+        for _ in range(12):
+            if not expansion.at(gaussian.mean)[0] < 0.8 * expansion.value:
+                return gaussian
+            nearer = (expansion.coef + (gaussian.mean - expansion.coef) / 2**k for k in range(20))
+            if (coef := next((coef for coef in nearer if loss.value(coef) < expansion.value), None)) is None:
+                break
+            expansion = Expansion.of(loss, coef, curvature)
+            gaussian = self._propagated(setting, expansion, gaussian.sites, 3)
+        return gaussian._replace(log_evidence=-math.inf)
 
     def _at_mode(self, setting: Setting) -> Expansion:
         loss = self.loss(setting.family)
