@@ -239,3 +239,9 @@ def test_classes_are_refused_just_when_a_linear_program_finds_a_ray(family):
         else:
             assert np.isfinite(pf.glm(given, y, family).se).all()
     assert outcomes == {True, False}
+
+
+def test_many_classes_that_one_column_sorts_blame_only_that_column():
+    x = np.random.default_rng(1).normal(size=(120, 3))
+    names = blamed(x, x[:, 0].argsort().argsort() // 10, "multinomial")
+    assert {name.partition(":")[2] for name in names} == {"x0"}

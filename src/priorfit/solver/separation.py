@@ -4,6 +4,7 @@ Such a direction leaves the eta of every ordinary row alone, and moves rows with
 only toward that extreme. The fit so far says which rows those can be; a linear program then settles it.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ from priorfit.solver.starts import average
 
 _MOST_COLUMNS_TO_PRUNE = 40
 _LARGEST_EARLY_PROGRAM = 20  # beyond this many unknowns, more Newton steps are the quicker way to a separating guess
+_EXACT_ROUNDS = 4
 _CLEAR_MARGIN = 1e-5
 
 
@@ -47,7 +49,14 @@ def refuse_separation(problem: Problem, family: Family, coef: Floats, is_last_lo
     alone = flat & (ordinary.diagonal() == 0) & (mass > 0) & (pull >= mass * (1 - 1e-12))
     names = set(problem.names(alone))
     search = _Search(ordinary, extreme[abs(extreme) @ alone == 0], sizes, coef, _intercepts(problem), is_last_look)
-    while (direction := search.smallest_direction(flat & ~alone)) is not None:
+    base, blamed = problem.base_columns(np.arange(len(coef))), np.zeros(len(coef), dtype=bool)
+    for count in itertools.count():
+        # Many classes come apart one at a time, so try the columns at fault so far in every class at once.
+        direction = search.direction(blamed & ~alone) if count >= _EXACT_ROUNDS and family.has_classes else None
+        if direction is None and (direction := search.smallest_direction(flat & ~alone)) is None:
+            break
+        shares = np.abs(direction) * sizes
+        blamed |= np.isin(base, base[shares > 1e-6 * shares.max()])
         names.update(problem.columns_in(direction[:, None], sizes))
         search.extreme = search.extreme[search.margins(direction) <= _CLEAR_MARGIN]
     if names:
@@ -120,7 +129,7 @@ class _Search:
 
     def smallest_direction(self, columns: Mask) -> Floats | None:
         """Return a separating direction from which no column can be left out, if there is any."""
-        best = self._direction(columns) if self.extreme.shape[0] else None
+        best = self.direction(columns)
         if best is None:
             return None
         shares = np.abs(best) * self.sizes
@@ -129,7 +138,7 @@ class _Search:
         def within(chosen: list[int]) -> Floats | None:
             mask = np.zeros(len(columns), dtype=bool)
             mask[self.intercepts + chosen] = True
-            return self._direction(mask & columns)
+            return self.direction(mask & columns)
 
         for count in (1, 2, 4, 8, 16, _MOST_COLUMNS_TO_PRUNE):
             if (found := within(chosen := ranked[:count])) is not None:
@@ -139,9 +148,8 @@ class _Search:
                 return found
         return best
 
-    def _direction(self, columns: Mask) -> Floats | None:
-        basis = null_space(self.ordinary, columns)
-        if not basis.size:
+    def direction(self, columns: Mask) -> Floats | None:
+        if not self.extreme.shape[0] or not (basis := null_space(self.ordinary, columns)).size:
             return None
         sizes = np.where(self.sizes > 0, self.sizes, 1.0)[:, None]
         basis[columns] = np.linalg.qr((basis * sizes)[columns])[0] / sizes[columns]
