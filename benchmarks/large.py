@@ -144,20 +144,31 @@ def beside_dask_glm(folder, options):
         def ours():
             return pf.glm(bare, y, "bernoulli").params.to_numpy()
 
+        def measured(call):
+            """Return the result, and the seconds by the clock and of CPU in all the processes."""
+            before = time.process_time() + sum(client.run(time.process_time).values())
+            result, seconds = timed(call)
+            return result, (seconds, time.process_time() + sum(client.run(time.process_time).values()) - before)
+
         goal = objective(ours()) + SLACK
-        best = min(timed(ours)[1] for _ in range(options.repeats))
-        print(f"Dask, {options.small} million rows, {options.workers} workers: priorfit {best:.2f} s")
+        best, cpu = min(measured(ours)[1] for _ in range(options.repeats))
+        print(
+            f"Dask, {options.small} million rows, {options.workers} workers: priorfit {best:.2f} s, {cpu:.1f} s of CPU"
+        )
         warnings.simplefilter("ignore")
-        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e3, 1e2, 1e0, 1e-2)}.items():
+        for solver, tolerances in {"newton": (1e-1, 1e-2, 1e-4, 1e-8), "lbfgs": (1e2, 1e0, 1e-2)}.items():
             for tolerance in tolerances:
 
                 def theirs(solver=solver, tolerance=tolerance):
                     return np.asarray(getattr(algorithms, solver)(x, y, tol=tolerance))
 
-                coef, seconds = timed(theirs)
+                coef, first = measured(theirs)
                 if objective(coef) <= goal:
-                    seconds = min([seconds, *(timed(theirs)[1] for _ in range(options.repeats - 1))])
-                    print(f"  dask-glm {solver}, tol={tolerance:g}: {seconds:.2f} s, {seconds / best:.1f}x (aim 5x)")
+                    seconds, used = min([first, *(measured(theirs)[1] for _ in range(options.repeats - 1))])
+                    print(
+                        f"  dask-glm {solver}, tol={tolerance:g}: {seconds:.2f} s, {seconds / best:.1f}x (aim 5x); "
+                        f"{used:.1f} s of CPU, {used / cpu:.1f}x"
+                    )
                     break
             else:
                 print(f"  dask-glm {solver} did not reach our objective at any tolerance")

@@ -2,6 +2,7 @@
 
 import pickle
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import priorfit as pf
 from priorfit.data import files
+from priorfit.design import parted_rows
 
 MODELS = {
     "gaussian": ("y ~ x * g + z", "gaussian", {}),
@@ -44,7 +46,20 @@ def test_families_and_priors_from_files(name, streaming, table, folder):
     assert_same_fit(fit, pf.glm(formula, table, family, **options))
 
 
-@pytest.mark.parametrize("name", ["weak", "learned", "multinomial"])
+@pytest.mark.parametrize("name", MODELS)
+def test_families_and_priors_from_dask(name, table, monkeypatch):
+    """The parts get a copy of each pass's function, as on a cluster, so one that changes what it refers to fails."""
+
+    def as_if_sent(function, change, on_chunks=parted_rows._on_chunks):
+        code = cloudpickle.dumps(on_chunks(function, change))
+        return lambda run: pickle.loads(code)(run)
+
+    monkeypatch.setattr(parted_rows, "_on_chunks", as_if_sent)
+    formula, family, options = MODELS[name]
+    assert_same_fit(pf.glm(formula, in_dask(table), family, **options), pf.glm(formula, table, family, **options))
+
+
+@pytest.mark.parametrize("name", ["learned", "multinomial"])
 def test_families_and_priors_on_a_cluster(name, client, table):
     formula, family, options = MODELS[name]
     assert_same_fit(pf.glm(formula, in_dask(table), family, **options), pf.glm(formula, table, family, **options))
