@@ -87,21 +87,24 @@ def fit(
     NoEstimateError
         If a single sample has no mode. A group with none gets NaN and a reason instead.
     """
-    model = _PLAIN_MODELS.get(distribution) if type(distribution) is str and prior is known is levels is None else None
-    family = family_of(distribution) if model is None else model.family
-    sample, origin, is_pooled = None, ONE_SAMPLE, prior is not None and asks_to_learn(prior, family)
+    plain = _PLAIN_MODELS.get(distribution) if type(distribution) is str and prior is known is levels is None else None
+    family = family_of(distribution) if plain is None else plain.family
+    is_pooled, sample = prior is not None and asks_to_learn(prior, family), None
+    stated = family, plain, None if is_pooled else prior, known, levels
     is_bare = data is weights is trials is exposure is censored is truncated is by is None
-    if model is not None and is_bare and (type(y) is np.ndarray or not (is_dask(y) or isinstance(y, str))):
-        sample = read_plain(family, y := as_numbers(y, "y"))
-    if model is None or sample is None:
+    if is_bare and (type(y) is np.ndarray or not (is_dask(y) or isinstance(y, str))):  # at the least cost
+        model, values, notes = _read_model(*stated, y)
+        sample, origin = read_plain(model.family, values), Origin(notes=notes) if notes else ONE_SAMPLE
+    if sample is None:
         options = {"weights": weights, "trials": trials, "exposure": exposure, "censored": censored, "by": by}
-        read_model = partial(_read_model, family, model, None if is_pooled else prior, known, levels)
-        read = _read_values if data is None and not is_dask(y) else _read_table
-        model, sample, origin = read(family, read_model, y, options | {"truncated": truncated}, data)
-        family = model.family
+        options["truncated"] = truncated
+        if data is None and not is_dask(y):
+            model, sample, origin = _read_values(partial(_read_model, *stated), y, options)
+        else:
+            model, sample, origin = _read_table(family, partial(_read_model, *stated), y, options, data)
     if model.by_group is not None:
         model = model.for_groups(origin.groups)
-    estimate = (solve_pooled if is_pooled else solve)(model, sample, likelihood_of(family, sample))
+    estimate = (solve_pooled if is_pooled else solve)(model, sample, likelihood_of(model.family, sample))
     if by is not None:
         return GroupedFit(estimate, origin)
     if type(estimate.solution) is Mode:
@@ -109,17 +112,12 @@ def fit(
     return DistributionFit(estimate, origin)
 
 
-def _read_values(
-    family: Family, read_model: ReadModel, y: Any, options: Mapping[str, Any], data: None = None
-) -> tuple[Model, Sample, Origin]:
+def _read_values(read_model: ReadModel, y: Any, options: Mapping[str, Any]) -> tuple[Model, Sample, Origin]:
     if isinstance(y, str):
         raise InputError(f"y must be the values themselves, such as data[{y!r}], or come with data=.")
     model, y, notes = read_model(y)
-    is_bare = all(values is None for values in options.values())
-    sample, origin = read_plain(model.family, y) if is_bare else None, ONE_SAMPLE
-    if sample is None:
-        sample, origin = read_rows(model.family, y, options)
-    return model, sample, origin._replace(group_name=_name_of(options["by"]), notes=notes + origin.notes)
+    sample, origin = read_rows(model.family, y, options)
+    return model, sample, origin._replace(notes=notes + origin.notes) if notes else origin
 
 
 def _read_table(
@@ -135,13 +133,9 @@ def _read_table(
         model, sample, origin = read_parts(family, read_model, flat, kinds, frame)
     else:
         found = nested(flat | found_in(frame, names), kinds)
-        model, sample, origin = _read_values(family, read_model, found["y"], {role: found[role] for role in options})
+        model, sample, origin = _read_values(read_model, found["y"], {role: found[role] for role in options})
     notes = (*(frame.notes if frame else ()), *origin.notes)
-    return model, sample, origin._replace(group_name=_name_of(options["by"]), notes=notes)
-
-
-def _name_of(by: Any) -> str | None:
-    return by if isinstance(by, str) else label_of(by)
+    return model, sample, origin._replace(group_name=names.get("by") or label_of(options["by"]), notes=notes)
 
 
 def _read_model(

@@ -12,12 +12,13 @@ from priorfit.data.columns import (
     as_factor,
     as_numbers,
     is_days,
+    label_of,
     looks_numeric,
     missing_rows,
     require,
     require_length,
 )
-from priorfit.data.selection import Dropped, rows_kept
+from priorfit.data.selection import NONE_DROPPED, Dropped, rows_kept
 from priorfit.distributions.families.categorical import Categorical
 from priorfit.distributions.family import Family, Support
 from priorfit.distributions.sample import Sample
@@ -89,7 +90,8 @@ def read_rows(family: Family, y: Floats, options: Mapping[str, Any]) -> tuple[Sa
     """Read `y` with the `weights`, `trials`, `exposure`, `censored`, `truncated` and `by` among the options."""
     groups = None if options["by"] is None else require_groups(_read_groups(options["by"]))
     sample, kept, dropped = checked_rows(family, y, options, groups)
-    return sample, Origin(None if groups is None else groups.levels, None, tuple(dropped.notes()), kept)
+    labels, name = (None, None) if groups is None else (groups.levels, label_of(options["by"]))
+    return sample, Origin(labels, name, () if kept is None else tuple(dropped.notes()), kept)
 
 
 def require_groups(groups: Factor) -> Factor:
@@ -121,7 +123,7 @@ def checked_rows(family: Family, y: Floats, options: Mapping[str, Any], groups: 
     _check_values(family, sample, rows)
     if censoring is not None or truncation is not None:
         place_windows(sample, family.support, sample.size if family.size_name == "trials" else None, rows)
-    return CheckedRows(sample, rows, Dropped.of(missing, {}))
+    return CheckedRows(sample, rows, NONE_DROPPED if rows is None else Dropped.of(missing, {}))
 
 
 def _read_groups(by: Any) -> Factor:
