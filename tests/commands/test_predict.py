@@ -183,3 +183,29 @@ def test_a_file_that_does_not_suit_the_model_is_refused(run):
     assert "the column 'years' in the new data, or --exposure." in run("new.csv", status=1)
     pf.fit("normal", DATA["y"]).save("model.json")
     assert "priorfit show" in run("new.csv", status=1)
+
+
+@pytest.mark.parametrize("output", ["scored.csv", "scored.parquet"])
+def test_parts_of_different_types_are_copied_without_loss(output, run):
+    first = {"x": [1], "note": [None], "fee": np.float32([0.5]), "seen": [pd.Timestamp("2024-01-01").date()]}
+    second = {"x": [1.5], "note": ["late"], "fee": [123456789.125], "seen": [pd.Timestamp("2024-01-01 12:30")]}
+    for k, own in enumerate([first, second]):
+        NEW[:1].assign(**own).to_parquet(f"part{k}.parquet", index=False)
+    run("part*.parquet", "-o", output)
+    scored = pd.read_csv(output) if output.endswith("csv") else pd.read_parquet(output)
+    assert scored[["x", "note", "fee"]].iloc[1].tolist() == [1.5, "late", 123456789.125]
+    assert pd.Timestamp(scored["seen"][1]) == second["seen"][0]
+
+
+def test_a_prediction_on_the_log_scale_says_so(run):
+    pf.glm("np.log(years) ~ x", DATA).save("model.json")
+    run("new.csv")
+    assert "prediction is of np.log(years), on that scale" in run.notes
+
+
+@pytest.mark.parametrize("option", ["--save", "--report"])
+def test_a_data_file_is_not_replaced_by_a_model_or_a_page(option, capsys):
+    NEW.to_csv("other.csv")
+    assert main(["glm", "new.csv", "x ~ 1", option, "other.csv"]) == 1
+    assert "not a .csv file" in capsys.readouterr().err
+    assert len(pd.read_csv("other.csv")) == len(NEW)

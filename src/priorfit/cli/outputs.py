@@ -19,6 +19,7 @@ from priorfit.errors import InputError, listing
 from priorfit.priors import Prior
 
 _PICTURES = (".png", ".svg", ".pdf")
+_OTHER_FORMATS = (".json", ".html", ".csv", ".tsv", ".parquet", ".xlsx", ".docx")
 LEVEL_HELP = "The intervals' level, if it is not 0.95."
 _SHOWING: dict[str, tuple[Any, str, str]] = {
     "level": (float, "LEVEL", LEVEL_HELP),
@@ -55,6 +56,9 @@ class Outputs:
         for _, name in self._plots:
             if not name.lower().endswith(_PICTURES):
                 raise InputError(f"--plot needs a file that ends in {listing(_PICTURES, last='or')}, not {name!r}.")
+        for option, path, suffix in (("--save", self.save, ".json"), ("--report", self.report, ".html")):
+            if path and (wrong := PurePath(path).suffix.lower()) in {*_OTHER_FORMATS, *_PICTURES} - {suffix}:
+                raise InputError(f"{option} writes a {suffix} file, not a {wrong} file.")
         plots = [("--plot", name) for _, name in self._plots]
         check_outputs([("--save", self.save), ("--report", self.report), *plots], inputs)
 

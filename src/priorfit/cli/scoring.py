@@ -1,5 +1,6 @@
 """The columns that `priorfit predict` adds."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -36,9 +37,11 @@ class Scorer:
     def notes(self) -> list[str]:
         """What there is to say once every row is scored."""
         response, event = self._description.response, self._description.event
+        is_transformed = bool(re.match(r"[\w.]+\(.*\)$", response))
         missing, unseen = counted(self._missing, "row"), counted(self._unseen, "row")
         notes = {
             f"{self._name} is the probability that {response} = {event}.": event,
+            f"{self._name} is of {response}, on that scale.": is_transformed and not (event or self._fit.classes),
             f"There is no prediction for {missing} with a missing value.": self._missing,
             f"For {unseen} with a new level in pool(), the prediction is that of a typical level.": self._unseen,
         }

@@ -33,6 +33,8 @@ def run(
 
     fit = load(model)
     if hasattr(fit, "distribution"):
+        if exp:
+            raise InputError(f"--exp is for a regression, which {model} does not hold.")
         more = [partial(answers.quantiles, fit, quantile, out.level)] if quantile else []
         out.deliver(fit, answers.of_distribution(fit, out.level), more)
     elif quantile:

@@ -1,7 +1,7 @@
 """Writing tables, a batch at a time: as Parquet, or as text that is safe to open in a spreadsheet."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
@@ -17,6 +17,19 @@ class Dialect(NamedTuple):
     separator: str = ","
     decimal: str = "."
     has_byte_order_mark: bool = False  # without one, Excel does not take a file for UTF-8
+
+
+def common_type(types: Sequence[Any]) -> Any:
+    """Return a type that holds a column of several files without loss: text, if no other does."""
+    if len(declared := set(types) - {pa.null()} or {pa.null()}) == 1:
+        return declared.pop()
+    plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in declared]
+    if any(map(pa.types.is_decimal, plain)) and any(map(pa.types.is_floating, plain)):
+        return pa.string()
+    try:
+        return pa.unify_schemas([pa.schema({"": kind}) for kind in plain], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return pa.string()
 
 
 def side_by_side(left: Iterable[Any], right: Iterable[Any]) -> Iterator[Any]:

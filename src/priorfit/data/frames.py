@@ -141,7 +141,8 @@ def is_dask(data: Any) -> bool:
 
 
 def _number_or_self(level: Any) -> Any:
-    return Decimal(str(level)) if looks_numeric(str(level)) else str(level)
+    text = {"true": "1", "false": "0"}.get(str(level).lower(), str(level))
+    return Decimal(text) if looks_numeric(text) else text
 
 
 def is_frame(data: Any) -> bool:

@@ -40,6 +40,9 @@ class _DryRun(Evaluator):
             self._value(part)
         return pd.Series([""])
 
+    def _compared(self, node: ast.expr) -> Any:
+        return self._value(node)
+
 
 def require_allowed(node: ast.expr) -> ast.expr:
     _DryRun({}, {})._value(node)

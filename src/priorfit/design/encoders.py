@@ -9,7 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from priorfit.arrays import Floats, Integers, is_sparse
-from priorfit.data.columns import Column, Factor, as_dates, as_factor, as_numbers, former_kind, missing_rows
+from priorfit.data.columns import (
+    Column,
+    Factor,
+    as_column,
+    as_dates,
+    as_factor,
+    as_numbers,
+    former_kind,
+    missing_rows,
+    require,
+)
 from priorfit.data.frames import Frame, as_frame, is_frame
 from priorfit.data.matrices import as_matrix, scan_matrix
 from priorfit.data.selection import rows_kept
@@ -24,6 +34,18 @@ from priorfit.errors import InputError
 _FEW_CELLS = 100_000
 _FEWEST_LEVELS_TO_ELIMINATE = 100
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_WHOLE_NUMBER = re.compile(r"-?\d{1,20}")
+
+
+def _spelled_numbers(factor: Factor, name: str, rows: Integers | None) -> Column:
+    """Read categories or text, with none missing, where the model had numbers. Long codes keep every digit."""
+    factor = factor.without_unused_levels()
+    texts = [{"true": "1", "false": "0"}.get(text, text) for text in (str(level).lower() for level in factor.levels)]
+    if all(map(_WHOLE_NUMBER.fullmatch, texts)):
+        return as_column(np.array([*map(int, texts)], dtype=object), name)[factor.codes]
+    numbers = as_numbers(factor, name, rows=rows)
+    require(np.isfinite(numbers), name, numbers, "be finite", rows=rows)
+    return numbers
 
 
 class Encoded(NamedTuple):
@@ -100,6 +122,9 @@ class TermEncoder(Encoder):
         length = frame.length if kept is None else len(kept)
         if not length:
             return Encoded(MatrixDesign(np.empty((0, 0)), None), kept, frame.length)
+        for name, column in columns.items():
+            if isinstance(column, Factor) and name not in self.text_columns:
+                columns[name] = _spelled_numbers(column, name, kept)
         return Encoded(self.design(self.variables.read(columns, length, kept)), kept, frame.length)
 
     def _as_in_training(self, frame: Frame, name: str) -> Column:
@@ -117,7 +142,7 @@ class TermEncoder(Encoder):
             return as_dates(column, name)
         if former_kind(column) == "dates":
             raise InputError(f"{name} holds dates, but the model was fitted to plain numbers there.")
-        return as_numbers(column, name) if isinstance(column, Factor) else column
+        return column
 
     def design(self, values: Values, among: int = 0) -> TermDesign:
         """Rows that are only a part are laid out as suits all the rows that they are `among`."""

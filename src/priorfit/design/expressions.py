@@ -15,7 +15,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 
 from priorfit.data.columns import Column, Factor, former_kind
-from priorfit.design.operations import OPERATORS, on_numbers
+from priorfit.design.operations import OPERATORS, as_written, on_numbers
 from priorfit.design.quoting import Quoting, quoted
 from priorfit.design.splines import smooth
 from priorfit.errors import InputError
@@ -42,7 +42,8 @@ MOST_BASIS_COLUMNS = 500
 _STATISTICS = {"mean", "median", "std", "var", "min", "max", "sum", "quantile", "percentile", "ptp", "average"}
 _NUMPY_BY_ROW = {"where", "clip", "round", "select"}
 _BY_ROW_IN_FIRST = {"isin", "digitize", "interp"}  # their other arguments are tables, which must not be columns
-_METHODS_BY_ROW = {"abs", "astype", "between", "clip", "round", "pow", "eq", "ne", "lt", "le", "gt", "ge"}
+_COMPARING = {"between", "eq", "ne", "lt", "le", "gt", "ge", "isin", "digitize"}
+_METHODS_BY_ROW = {"abs", "astype", "clip", "round", "pow"} | _COMPARING - _BY_ROW_IN_FIRST
 _TEXT_METHODS = {"lower", "upper", "strip", "startswith", "endswith", "slice", "len"}
 STATEFUL = {name: TRANSFORMS[name] for name in ("center", "scale", "standardize", "poly", "bs", "cr", "cs", "cc")}
 STATEFUL["smooth"] = smooth
@@ -209,11 +210,15 @@ class Evaluator:
             case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 return OPERATORS[type(op)](self._value(left, keep_integers), self._value(right, keep_integers))
             case ast.Compare(left, ops, others) if all(type(op) in OPERATORS for op in ops):
-                values = [self._value(part) for part in (left, *others)]
+                values = [self._compared(part) for part in (left, *others)]
                 return reduce(operator.and_, (OPERATORS[type(op)](*values[k : k + 2]) for k, op in enumerate(ops)))
             case ast.Call() if not any(keyword.arg in (None, "out", "inplace", "_state") for keyword in node.keywords):
                 return self._call(node)
         raise _refusal(node)
+
+    def _compared(self, node: ast.expr) -> Any:
+        name = column_name(node)
+        return self._value(node) if name is None else _as_series(as_written(self._columns[name]), False)
 
     def _call(self, node: ast.Call) -> Any:
         key = ast.unparse(node)
@@ -222,6 +227,8 @@ class Evaluator:
             return self._state[key]
         names_levels = function in (Categorical, _pool)
         args = [self(arg) if names_levels and column_name(arg) else self._value(arg, names_levels) for arg in node.args]
+        if getattr(function, "__name__", "") in _COMPARING and node.args and column_name(node.args[0]):
+            args[0] = self._compared(node.args[0])
         options = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
         if isinstance(function, np.ufunc) and (options or len(args) != function.nin):
             raise _refusal(node)
@@ -259,7 +266,8 @@ class Evaluator:
             case ast.Attribute(owner, name) if name in _STATISTICS:
                 return lambda *args, **options: getattr(self._value(owner), name)(*args, **options), "statistic"
             case ast.Attribute(owner, name) if name in _METHODS_BY_ROW or name == "isin":
-                return getattr(self._value(owner), name), "by row in first" if name == "isin" else "by row"
+                subject = self._compared(owner) if name in _COMPARING else self._value(owner)
+                return getattr(subject, name), "by row in first" if name == "isin" else "by row"
         raise _refusal(node)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from priorfit.data.columns import Factor, as_dates
+from priorfit.data.columns import Column, Factor, as_dates
 from priorfit.errors import InputError
 
 Operation = Callable[..., Any]
@@ -16,6 +16,19 @@ Operation = Callable[..., Any]
 def on_numbers(operation: Operation) -> Operation:
     """Make `True + True` two, where NumPy would take it for `or`."""
     return lambda *values: operation(*(value.astype(int) if _kind(value) == "b" else value for value in values))
+
+
+def as_written(column: Column) -> Column:
+    """Widen single precision to the short decimals that it stands for, so that its 0.1 is not more than 0.1."""
+    if isinstance(column, Factor) or column.dtype != np.float32:
+        return column
+    wide = column.astype(float)
+    scale = 10.0 ** np.clip(6 - np.floor(np.log10(np.maximum(np.abs(wide), 1e-30))), 0, 22)
+    short = wide
+    for digits in (scale, scale / 10):  # seven significant digits, or six if they are enough
+        rounded = np.rint(wide * digits) / digits
+        short = np.where(rounded.astype(np.float32) == column, rounded, short)
+    return short
 
 
 def _on_truths(operation: Operation) -> Operation:

@@ -14,13 +14,14 @@ import numpy as np
 
 from priorfit.arrays import is_sparse
 from priorfit.data.columns import Column, Factor, as_column, former_kind, is_days, require_length
-from priorfit.data.frames import Frame, as_frame, is_dask, is_frame
+from priorfit.data.frames import Frame, as_frame, is_dask, is_frame, refuse_misaligned
 from priorfit.data.large.blame import naming_files
 from priorfit.data.large.cluster import ClusterParts, Held, aligned
 from priorfit.data.large.frames import Columns, LargeFrame, Piece, Split
 from priorfit.data.large.parts import Parts
 from priorfit.data.large.spill import Spill, SpilledParts, reclaim
 from priorfit.data.large.tally import all_levels, without_rows
+from priorfit.data.reading.levels import require_one_ranking
 from priorfit.errors import InputError
 
 R = TypeVar("R")
@@ -171,6 +172,7 @@ def _read(index: int, data: Any, *beside: Any, names: list[str] | None, roles: l
     if is_sparse(data):
         raise InputError("A Dask array must have dense blocks. Give a SciPy sparse matrix, or a frame with factors.")
     try:
+        refuse_misaligned(data, *beside)
         columns = [] if names is None else list(map(as_frame(data).__getitem__, names))
         for role, values in zip(roles, beside, strict=True):
             columns.append(as_column(values, role))
@@ -233,6 +235,8 @@ def _common(name: str, kinds: Mapping[int, _Kind]) -> Column:
             raise InputError(f"{name} holds {model.word} in partition {first}, but {kind.word} in partition {index}.")
     empties: list[Any] = [kind.empty for kind in shown.values()]
     if isinstance(model.empty, Factor):
+        factors = zip(shown, empties, strict=True)
+        require_one_ranking(name, {f"partition {k}": factor.levels for k, factor in factors if factor.ordered})
         return all_levels(empties)
     # Of a type that can be missing, the parts with no missing value read as plain integers or booleans.
     marked = [kind.empty for kind in kinds.values() if former_kind(kind.empty)]

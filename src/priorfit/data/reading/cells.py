@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Array, Floats, Mask
-from priorfit.data.columns import Column, Factor, as_column, is_days
+from priorfit.data.columns import Column, Factor, as_column, former_kind
 from priorfit.data.reading import dates, levels, numerals
 from priorfit.data.reading.options import Options
 from priorfit.errors import InputError
@@ -67,8 +67,8 @@ class TextColumn:
         if self.name in self.options.numeric:
             return values._numbers(*_read_numerals(texts))
         if all(text.lower() in ("true", "false") for text in texts):
-            truths = levels.in_order(levels.relabelled(values.cells, [text.lower() == "true" for text in texts]))
-            return truths if (truths.codes < 0).any() else np.array(truths.levels)[truths.codes]
+            truths, codes = [text.lower() == "true" for text in texts], values.cells.codes
+            return as_column(np.array([*truths, None] if (codes < 0).any() else truths), self.name)[codes]
         if values._are_identifiers():
             return self.text()
         with_point, with_comma, units = _read_numerals(texts)
@@ -82,7 +82,7 @@ class TextColumn:
 
     def text(self, known: Sequence[Any] = ()) -> Factor:
         """Return the column as levels, whatever it looks like. A cell that spells a level in `known` becomes it."""
-        cells = levels.filled_cells(self.cells, self.options.missing)
+        cells = levels.filled_cells(self.cells, self.options.missing, set(known))
         if self.name not in self.options.text:
             if not self.conventions.declared_text:
                 cells = levels.without_markers(cells, self.name, self.notes, known)
@@ -99,8 +99,8 @@ class TextColumn:
         except InputError:
             return self.text()
         if isinstance(column, Factor):
-            return self.text() if any(isinstance(level, str) for level in column.levels) else column
-        if column.dtype == bool or is_days(column):
+            return self.text()
+        if column.dtype == bool or former_kind(column) in ("booleans", "dates", "durations"):
             return column
         rows = np.flatnonzero(~np.isnan(column))
         number_of = np.full(len(self.cells.levels), np.nan)

@@ -3,14 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from priorfit.arrays import Integers
 from priorfit.data.columns import Factor, looks_numeric
-from priorfit.errors import counted, listing
+from priorfit.errors import InputError, counted, listing
 
 # Exact spellings, because Na is sodium and Nan is a name.
 _MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
@@ -44,9 +44,19 @@ def relabelled(factor: Factor, labels: Sequence[Any]) -> Factor:
     return Factor(table[factor.codes], levels, copies=factor.copies)
 
 
-def filled_cells(cells: Factor, missing: Collection[str]) -> Factor:
-    """Tidy each cell, and make missing those that are empty or in `missing`."""
-    return relabelled(cells, [text if text and text not in missing else None for text in map(tidy, cells.levels)])
+def filled_cells(cells: Factor, missing: Collection[str], known: Collection[Any] = ()) -> Factor:
+    """Tidy each cell that is not a `known` level as it is, and make missing those that are empty or in `missing`."""
+    texts = (text if text in known else tidy(text) for text in cells.levels)
+    return relabelled(cells, [text if text and text not in missing else None for text in texts])
+
+
+def require_one_ranking(name: str, rankings: Mapping[str, Sequence[Any]]) -> None:
+    """Refuse an ordered column whose parts, each named by its place, rank their levels in different ways."""
+    widest = max(rankings, key=lambda place: len(rankings[place]), default="")
+    rank = {level: k for k, level in enumerate(rankings.get(widest, ()))}
+    for place, levels in rankings.items():
+        if (ranks := [rank[level] for level in levels if level in rank]) != sorted(ranks):
+            raise InputError(f"Column {name!r} orders its levels in one way in {widest}, and in another in {place}.")
 
 
 def in_order(factor: Factor) -> Factor:

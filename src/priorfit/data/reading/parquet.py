@@ -53,6 +53,9 @@ class Parquet(Source):
             for batch in table.iter_batches(1 + 2_000_000 // max(len(columns), 16), columns=self._fields(columns)):
                 yield [self._values(batch, column) for column in columns]
 
+    def verbatim_type(self, column: int) -> Any:
+        return self._schema.types[column]
+
     def bytes_in_memory(self) -> int:
         return int(8 * self._length * len(self.names))
 

@@ -64,7 +64,8 @@ def local_files(path: str | os.PathLike[str]) -> list[LocalFile]:
     if re.match(r"\w{2,}://", name):
         raise InputError(f"Cannot read {name}: only local files are read. Download it first.")
     if os.path.isdir(name):
-        raise InputError(f"{name} is a folder. Name a file, or several as in {os.path.join(name, '*.csv')!r}.")
+        pattern = os.path.join(name, "*.parquet" if glob.glob("*.parquet", root_dir=name) else "*.csv")
+        raise InputError(f"{name} is a folder. Name a file, or several as in {pattern!r}.")
     if os.path.exists(name) and not os.path.isfile(name):  # a pipe, which can be read only once
         with open(name, "rb") as pipe:
             return [LocalFile(name, pipe)]

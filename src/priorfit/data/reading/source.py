@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from priorfit.data.columns import Column, Factor
+from priorfit.data.reading.levels import in_order
 from priorfit.data.reading.paths import LocalFile
 
 R = TypeVar("R")
@@ -19,8 +20,9 @@ class LevelOrder(NamedTuple):
     is_ranked: bool
 
     def applied_to(self, cells: Factor) -> Factor:
-        levels = tuple(dict.fromkeys(self.levels + cells.levels))
-        return Factor(cells.recoded(levels).codes, levels, self.is_ranked)
+        if not set(cells.levels) <= set(self.levels):  # another file has levels whose place this order does not tell
+            return in_order(cells)
+        return Factor(cells.recoded(self.levels).codes, self.levels, self.is_ranked)
 
 
 class Source(ABC):
@@ -65,6 +67,12 @@ class Source(ABC):
     def kind(self, column: int) -> str | None:
         """Say what a column holds, as in "numbers", if the file declares that."""
         return None
+
+    def verbatim_type(self, column: int) -> Any:
+        """Return the Arrow type of the cells that `verbatim` yields."""
+        import pyarrow as pa
+
+        return pa.string()
 
     def level_order(self, column: int) -> LevelOrder | None:
         """Return a categorical column's levels, if the file declares their order."""

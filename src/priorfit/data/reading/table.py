@@ -12,7 +12,7 @@ from priorfit.data.columns import Column, Factor, is_days
 from priorfit.data.frames import Frame
 from priorfit.data.reading.cells import Conventions, TextColumn
 from priorfit.data.reading.grid import Grid
-from priorfit.data.reading.levels import spelling_key, tidy
+from priorfit.data.reading.levels import require_one_ranking, spelling_key, tidy
 from priorfit.data.reading.numerals import evident_decimal, narrowed
 from priorfit.data.reading.options import Options
 from priorfit.data.reading.source import LevelOrder, Source
@@ -75,12 +75,17 @@ class FileFrame(Frame):
         """Yield some columns, or all, as Arrow tables of what the files hold: text, unless they declare its type."""
         import pyarrow as pa
 
+        from priorfit.data.export import common_type
+
         columns = [self._position(name) for name in names] or range(len(self.header))
-        header, schema = [self._sources[0].names[column] for column in columns], None
-        for source, positions, left in zip(self._sources, self._positions, self._lengths, strict=True):
-            for cells in source.verbatim([positions[column] for column in columns]) if left else ():
+        header = [self._sources[0].names[column] for column in columns]
+        filled = [file for file in zip(self._sources, self._positions, self._lengths, strict=True) if file[2]]
+        types = [common_type([source.verbatim_type(at[column]) for source, at, _ in filled]) for column in columns]
+        schema = pa.schema(zip(header, types, strict=True))
+        for source, positions, left in filled:
+            for cells in source.verbatim([positions[column] for column in columns]):
                 table = pa.table(cells, header).slice(0, left)  # without any row of totals
-                schema, left = schema or table.schema, left - len(table)
+                left -= len(table)
                 with source.file.blamed_for(pa.ArrowException):
                     table = table if table.schema == schema else table.cast(schema)
                 yield table
@@ -137,8 +142,9 @@ class FileFrame(Frame):
 
     def _declared_order(self, position: int) -> LevelOrder | None:
         places = zip(self._sources, self._positions, strict=True)
-        orders = [order for source, positions in places if (order := source.level_order(positions[position]))]
-        return max(orders, key=lambda order: len(order.levels), default=None)
+        orders = {source.file.name: order for source, at in places if (order := source.level_order(at[position]))}
+        require_one_ranking(self.header[position], {file: o.levels for file, o in orders.items() if o.is_ranked})
+        return max(orders.values(), key=lambda order: len(order.levels), default=None)
 
     def _text_column(self, name: str) -> TextColumn:
         return TextColumn(name, self.original(name), self.locate, self._options, self._conventions, self._notes)

@@ -1,0 +1,59 @@
+"""Parts that declare their columns in different ways."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from large.tables import assert_same_fit
+
+import priorfit as pf
+
+
+@pytest.fixture(params=["in memory", "streamed", "dask"])
+def joined(request, tmp_path):
+    def joined(parts):
+        if request.param == "dask":
+            return dd.from_map(lambda part: part, parts, meta=parts[0][:0], enforce_metadata=False)
+        for k, part in enumerate(parts):
+            part.to_parquet(tmp_path / f"{k}.parquet", index=False)
+        return tmp_path / "*.parquet"
+
+    if request.param == "streamed":
+        request.getfixturevalue("streaming")
+    return joined
+
+
+def graded(*orders):
+    rng = np.random.default_rng(0)
+    grades = [pd.Categorical(order * 10, order, ordered=True) for order in orders]
+    return [pd.DataFrame({"g": grade, "y": rng.normal(size=len(grade))}) for grade in grades]
+
+
+def test_levels_that_no_part_declares_in_full_have_no_order(joined):
+    parts = graded(["mid", "top"], ["low", "mid"])
+    assert_same_fit(pf.glm("y ~ g", joined(parts)), pf.glm("y ~ g", pd.concat(parts)))
+    with pytest.raises(pf.InputError, match="needs a declared order"):
+        pf.glm("g ~ y", joined(parts), "ordinal")
+
+
+def test_parts_that_rank_levels_differently_are_named(joined):
+    with pytest.raises(pf.InputError, match=r"orders its levels in one way in .*0.*, and in another in .*1"):
+        pf.glm("g ~ y", joined(graded(["a", "b", "c"], ["c", "b", "a"])), "ordinal")
+
+
+@pytest.mark.parametrize("term", ["flag", "I(flag * x)", "C(flag)"])
+@pytest.mark.parametrize("name", ["all.csv", "all.parquet"])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_booleans_with_gaps_are_still_booleans(term, name, is_streamed, table, tmp_path, request):
+    if is_streamed:
+        request.getfixturevalue("streaming")
+    rows = table[["x", "y"]].assign(flag=(table["w"] > 1).astype("boolean").mask(table.index == 900))
+    rows.to_csv(tmp_path / "all.csv", index=False)
+    rows.to_parquet(tmp_path / "all.parquet")
+    assert_same_fit(pf.glm(f"y ~ {term}", tmp_path / name), pf.glm(f"y ~ {term}", rows))
+
+
+def test_a_dask_column_in_another_order_is_refused(table):
+    rows = dd.from_pandas(table, npartitions=2)
+    with pytest.raises(pf.InputError, match="same row labels in different orders"):
+        pf.glm("y ~ x", rows, weights=rows["w"].map_partitions(lambda part: part[::-1]))
