@@ -53,6 +53,14 @@ def test_booleans_with_gaps_are_still_booleans(term, name, is_streamed, table, t
     assert_same_fit(pf.glm(f"y ~ {term}", tmp_path / name), pf.glm(f"y ~ {term}", rows))
 
 
+@pytest.mark.parametrize("other", [pd.Timedelta(days=3), pd.Timestamp("2024-01-02", tz="Asia/Tokyo")])
+def test_files_whose_times_mean_different_things_are_named(other, table, tmp_path):
+    for k, when in enumerate([pd.Timestamp("2024-01-01"), other]):
+        table[:9].assign(when=when).to_parquet(tmp_path / f"{k}.parquet")
+    with pytest.raises(pf.InputError, match=r"holds dates in .*0\.parquet, but .* in .*1\.parquet"):
+        pf.glm("y ~ when", tmp_path / "*.parquet")
+
+
 def test_a_dask_column_in_another_order_is_refused(table):
     rows = dd.from_pandas(table, npartitions=2)
     with pytest.raises(pf.InputError, match="same row labels in different orders"):

@@ -34,3 +34,17 @@ def test_another_type(term, trained, new, tmp_path):
     rows.to_parquet(tmp_path / "new.parquet")
     for data in (rows, tmp_path / "new.parquet"):
         assert_allclose(pf.load(tmp_path / "model.json").predict(data), fit.predict()[:3])
+
+
+@pytest.mark.parametrize(
+    ("term", "trained", "new"),
+    [
+        ("I(v.str.startswith('N'))", ["North", "South", "West"], ["north", "South", "West"]),
+        ("I(v == 'North')", ["North", "north", "N/A"], ["North", "north", "N/A"]),
+    ],
+)
+def test_a_files_text_is_read_as_the_fit_would_read_it(term, trained, new, tmp_path):
+    fit = pf.glm(f"y ~ {term}", {"y": Y, "v": np.asarray(trained)[KIND]})
+    fit.save(tmp_path / "model.json")
+    pd.DataFrame({"id": [1, 2, 3], "v": new}).to_csv(tmp_path / "new.csv", index=False)
+    assert_allclose(pf.load(tmp_path / "model.json").predict(tmp_path / "new.csv"), fit.predict()[:3])

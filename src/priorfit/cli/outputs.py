@@ -56,11 +56,11 @@ class Outputs:
         for _, name in self._plots:
             if not name.lower().endswith(_PICTURES):
                 raise InputError(f"--plot needs a file that ends in {listing(_PICTURES, last='or')}, not {name!r}.")
+        plots = [("--plot", name) for _, name in self._plots]
+        check_outputs([("--save", self.save), ("--report", self.report), *plots], inputs)
         for option, path, suffix in (("--save", self.save, ".json"), ("--report", self.report, ".html")):
             if path and (wrong := PurePath(path).suffix.lower()) in {*_OTHER_FORMATS, *_PICTURES} - {suffix}:
                 raise InputError(f"{option} writes a {suffix} file, not a {wrong} file.")
-        plots = [("--plot", name) for _, name in self._plots]
-        check_outputs([("--save", self.save), ("--report", self.report), *plots], inputs)
 
     def refuse(self, beside: str, others: Mapping[str, Any], allowed: Sequence[str] = ()) -> None:
         """Refuse the options that need one fit, and these `others`, unless they are `allowed`."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from priorfit.data.reading.levels import MISSING_MARKERS, spelling_key
 from priorfit.design.allowed import require_allowed
 from priorfit.design.encoders import TermEncoder
 from priorfit.design.expressions import column_name, column_node, parse, source
@@ -23,6 +24,9 @@ class _Saved(Parsed):
         raise InputError(NEEDS_ROWS)
 
 
+_MOST_CATEGORIES, _FEWEST_ROWS_EACH = 100, 10
+
+
 def _spellings(factors: Mapping[str, ast.expr]) -> Iterator[tuple[str, str]]:
     """Pair the key under which each part of an expression is evaluated with the way that a user writes it."""
     for node in (node for factor in factors.values() for node in ast.walk(factor) if isinstance(node, ast.expr)):
@@ -36,16 +40,9 @@ def terms_record(encoder: TermEncoder, rows: int) -> Record:
     for key, state in variables.state.items():
         if isinstance(state, list) and len(state) == rows:
             raise InputError(f"{spelled[key]} holds a value for each training row. Make it a column, and fit again.")
-    # Any other value of a text column is no part of the model, and may be a person's name.
-    used = {level for coding in variables.codings.values() for level in coding.levels}
-    used |= {node.value for factor in factors.values() for node in ast.walk(factor) if isinstance(node, ast.Constant)}
-    used |= {level for name, kind in encoder.kinds.items() if kind == "ordered" for level in encoder.text_columns[name]}
     return {
         "variables": [_variable(text, node, variables.codings.get(text)) for text, node in factors.items()],
-        "text_columns": [
-            {"name": name, "spellings": [level for level in levels if level in used]}
-            for name, levels in encoder.text_columns.items()
-        ],
+        "text_columns": [{"name": name, "spellings": levels} for name, levels in _levels_to_keep(encoder, rows)],
         "column_kinds": [{"name": name, "kind": kind} for name, kind in encoder.kinds.items()],
         "transforms": [{"call": spelled[key], "state": _state(state)} for key, state in variables.state.items()],
         "blocks": [
@@ -61,6 +58,19 @@ def terms_record(encoder: TermEncoder, rows: int) -> Record:
             for piece, centre in zip(encoder.pieces, encoder.centres, strict=True)
         ],
     }
+
+
+def _levels_to_keep(encoder: TermEncoder, rows: int) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each text column's values that decide how a file's cells are read. Any other may be a person's name."""
+    nodes = [node for factor in encoder.parsed.factors.values() for node in ast.walk(factor)]
+    used = {level for coding in encoder.variables.codings.values() for level in coding.levels}
+    used |= {node.value for node in nodes if isinstance(node, ast.Constant)} | MISSING_MARKERS
+    keys = {spelling_key(level) for level in used if isinstance(level, str)}
+    by_letter = {column_name(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr == "str"}
+    for name, levels in encoder.text_columns.items():
+        are_categories = len(levels) <= min(_MOST_CATEGORIES, rows // _FEWEST_ROWS_EACH)
+        keep_all = encoder.kinds.get(name) == "ordered" or (name in by_letter and are_categories)
+        yield name, [level for level in levels if keep_all or level in used or spelling_key(str(level)) in keys]
 
 
 def _variable(text: str, node: ast.expr, coding: Coding | None) -> Record:

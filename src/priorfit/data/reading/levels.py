@@ -13,7 +13,7 @@ from priorfit.data.columns import Factor, looks_numeric
 from priorfit.errors import InputError, counted, listing
 
 # Exact spellings, because Na is sodium and Nan is a name.
-_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
+MISSING_MARKERS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"})
 _GUARDED = re.compile(r"""="([-+\d.,]+)"|'([-+\d.,]+)""")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
@@ -65,7 +65,7 @@ def in_order(factor: Factor) -> Factor:
 
 def without_markers(cells: Factor, name: str, notes: list[str], known: Collection[Any] = ()) -> Factor:
     """Read NA and its like as missing, unless NA is one code among others, or a level in `known`."""
-    markers = _MISSING.intersection(cells.levels).difference(known)
+    markers = MISSING_MARKERS.intersection(cells.levels).difference(known)
     if "NA" in markers and not known and _are_codes(set(cells.levels) - markers):
         markers -= {"NA"}
         notes.append(f"'NA' in column {name!r} is a level, like the codes beside it. missing='NA' makes it missing.")

@@ -68,8 +68,10 @@ class Parquet(Source):
             return None
         if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
             return "numbers"
-        if types.is_date(kind) or types.is_timestamp(kind) or types.is_duration(kind):
-            return "dates"
+        if types.is_date(kind) or types.is_timestamp(kind):
+            return "dates with a time zone" if getattr(kind, "tz", None) else "dates"
+        if types.is_duration(kind):
+            return "durations"
         return "true and false" if types.is_boolean(kind) else "text"
 
     def level_order(self, column: int) -> LevelOrder | None:
