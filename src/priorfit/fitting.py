@@ -9,7 +9,7 @@ import numpy as np
 from priorfit import progress
 from priorfit.arrays import Floats
 from priorfit.data.columns import as_numbers, label_of
-from priorfit.data.frames import as_frame, is_dask
+from priorfit.data.frames import as_frame, is_dask, refuse_misaligned
 from priorfit.distributions.arguments import ReadModel, column_names, flattened, found_in, nested
 from priorfit.distributions.estimate import quietly, solve
 from priorfit.distributions.explain import raise_failure
@@ -98,6 +98,7 @@ def fit(
     if sample is None:
         options = {"weights": weights, "trials": trials, "exposure": exposure, "censored": censored, "by": by}
         options["truncated"] = truncated
+        refuse_misaligned(data, *flattened(y, options).values())
         if data is None and not is_dask(y):
             model, sample, origin = _read_values(partial(_read_model, *stated), y, options)
         else:

@@ -65,3 +65,26 @@ def test_a_dask_column_in_another_order_is_refused(table):
     rows = dd.from_pandas(table, npartitions=2)
     with pytest.raises(pf.InputError, match="same row labels in different orders"):
         pf.glm("y ~ x", rows, weights=rows["w"].map_partitions(lambda part: part[::-1]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows, other: pf.glm("y ~ x", rows, weights=other["w"]),
+        lambda rows, other: pf.glm("y ~ x", other, weights=rows["w"]),
+        lambda rows, other: pf.glm(rows[["x"]], other["y"]),
+        lambda rows, other: pf.glm("y ~ x", rows).robust_se(cluster=other["shop"]),
+        lambda rows, other: pf.glm("n ~ x", other, "poisson").predict(rows, exposure=other["years"]),
+        lambda rows, other: pf.fit("normal", rows["y"], by=other["shop"]),
+        lambda rows, other: pf.fit("normal", other["y"].sort_index(), by=other["shop"]),
+    ],
+)
+def test_a_pandas_column_beside_rows_that_were_sorted_is_refused(call, table):
+    shuffled = table[:200].sample(frac=1, random_state=0)
+    with pytest.raises(pf.InputError, match="same row labels in different orders"):
+        call(dd.from_pandas(shuffled, npartitions=2), shuffled)
+
+
+def test_labels_that_start_again_in_each_partition_pair_by_position(table):
+    rows = dd.from_pandas(table, npartitions=3).reset_index(drop=True)
+    assert_same_fit(pf.glm("y ~ x", rows, weights=table["w"]), pf.glm("y ~ x", table, weights="w"))

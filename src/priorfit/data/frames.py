@@ -23,7 +23,7 @@ class Frame:
     """Named columns of one length."""
 
     is_large = False
-    row_labels: Any = None  # pandas's, if the columns came with any
+    row_labels: Any = None  # pandas's or Dask's, if the columns came with any
 
     def __init__(self, labels: Sequence[Any], fetch: Callable[[Any], Any], length: int) -> None:
         self._labels = {str(label): label for label in labels}
@@ -187,9 +187,14 @@ def as_frame(data: Any, wanted: Iterable[str] = ()) -> Frame:
 
 def refuse_misaligned(*given: Any) -> None:
     """Rows pair up by position, which is surely a slip if two pandas objects order the same labels differently."""
-    indexes = [index for values in given for index in _row_labels(values)]
-    for index in indexes[1:]:
-        if len(index) == len(indexes[0]) and not index.equals(indexes[0]) and index.isin(indexes[0]).all():
+    found = [index for values in given for index in _row_labels(values)]
+    if not (indexes := [index for index in found if not is_dask(index)]):
+        return
+    pairs = [(indexes[0], index) for index in indexes[1:]]
+    # Dask sorts a frame by its labels as it cuts it. Labels that start again in each partition do not count.
+    pairs += [(index.compute(), indexes[0]) for index in list(filter(is_dask, found))[:1]]
+    for first, index in pairs:
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
             raise InputError(
                 "Two pandas arguments have the same row labels in different orders. "
                 "Align them, or pass .to_numpy() to pair the rows by position."
@@ -201,7 +206,7 @@ def _row_labels(values: Any) -> list[Any]:
         return [] if values.row_labels is None else [values.row_labels]
     if isinstance(values, dict):
         return [index for column in values.values() for index in _row_labels(column)][:1]
-    return [values.index] if hasattr(values, "iloc") and not is_dask(values) else []
+    return [values.index] if hasattr(values, "iloc") or (is_dask(values) and hasattr(type(values), "index")) else []
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Frame:

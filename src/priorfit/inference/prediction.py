@@ -59,6 +59,7 @@ def piece_by_piece(
         data = _frame(model, data, roles)
     if not is_large(data):
         return [function(data, given)]
+    refuse_misaligned(data, *given.values())
     whole = {role: as_numbers(values, role) for role, values in given.items() if not np.isscalar(values)}
     shared = {role: value for role, value in given.items() if role not in whole}
 

@@ -30,7 +30,7 @@ R = TypeVar("R")
 class DaskFrame(LargeFrame):
     def __init__(self, data: Any) -> None:
         super().__init__(data.columns.tolist(), lambda label: data[label].compute(), 0)
-        self._data = data
+        self._data, self.row_labels = data, data.index
         del self.length
 
     @cached_property
