@@ -107,6 +107,7 @@ def from_files(folder, options):
 def local_cluster(workers):
     from distributed import LocalCluster
 
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Dask's default for its workers. More would cripple dask-glm.
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     return LocalCluster(n_workers=workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback)
 

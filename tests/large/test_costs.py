@@ -4,10 +4,13 @@ import gc
 import pickle
 import weakref
 
+import cloudpickle
 import pytest
 from large.tables import claims
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import priorfit as pf
+from priorfit.data.large.cluster import Held, priorfit_pass
 from priorfit.data.large.spill import Spill, SpilledParts
 from priorfit.data.reading import source
 from priorfit.data.reading.parquet import Parquet
@@ -91,3 +94,13 @@ def test_parts_leave_memory_without_a_garbage_collection(path, monkeypatch):
         gc.enable()
     assert most
     assert not alive
+
+
+def test_a_task_holds_blas_to_one_thread():
+    """Workers that each ran a thread for every core would spend their time waiting for one another."""
+
+    def threads(*_):
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        assert priorfit_pass(Held(None), pickle.dumps(None), cloudpickle.dumps(threads)) == {1}

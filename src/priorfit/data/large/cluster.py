@@ -13,6 +13,7 @@ import numpy as np
 
 from priorfit import progress
 from priorfit.data.large.parts import Parts, put_together, taken_apart
+from priorfit.data.threads import own_cores
 from priorfit.errors import InputError
 
 T = TypeVar("T")
@@ -96,11 +97,11 @@ class ClusterParts(Parts[T]):
 
 
 def priorfit_pass(part: Held | InputError, tag: bytes, code: bytes) -> Any:
-    """The task that Dask's dashboard shows."""
+    """The task that Dask's dashboard shows. Workers share the cores, where BLAS's threads would only wait in turn."""
     if isinstance(part, InputError):
         return part
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), own_cores():
             return pickle.loads(code)(part.value, pickle.loads(tag))
     except InputError as error:
         return error.with_traceback(None)

@@ -22,6 +22,7 @@ from priorfit.data.large.parts import Parts
 from priorfit.data.large.spill import Spill, SpilledParts, reclaim
 from priorfit.data.large.tally import all_levels, without_rows
 from priorfit.data.reading.levels import require_one_ranking
+from priorfit.data.threads import own_cores
 from priorfit.errors import InputError
 
 R = TypeVar("R")
@@ -77,7 +78,7 @@ def each_block(data: Any, function: Callable[[Any, int], R], here: bool = False)
 
 
 def priorfit_predict(code: Any, block: Any, start: int) -> Any:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), own_cores():
         return (pickle.loads(code) if isinstance(code, bytes) else code[0])(block, start)
 
 
