@@ -83,8 +83,9 @@ def main():
     print("|---" * (2 + len(arguments.families)) + "|")
     for case in (case for case in CASES if case.startswith(arguments.cases)):
         for n in arguments.rows:
-            counts = [verdicts(case, n, family, arguments.runs, arguments.seed) for family in arguments.families]
-            cells = [" / ".join(f"{100 * count[word] / arguments.runs:.0f}" for word in VERDICTS) for count in counts]
+            runs = arguments.runs // (5 if case.startswith("too rich") and n > 100 else 1)  # these take far longer
+            counts = [verdicts(case, n, family, runs, arguments.seed) for family in arguments.families]
+            cells = [" / ".join(f"{100 * count[word] / runs:.0f}" for word in VERDICTS) for count in counts]
             print(f"| {case} | {n:,} | {' | '.join(cells)} |", flush=True)
 
 

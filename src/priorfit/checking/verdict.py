@@ -135,10 +135,10 @@ def _by_prior(base: Trial, point: Point, theirs: Floats, noise: float | None) ->
         fault, name = OVERFIT, "a prior that sets idle coefficients to zero"
         advice = 'Try fewer terms, or prior=pf.Laplace(0, "learn").'
     elif point.strength > 1:
-        fault, name = OVERFIT, f"a prior {point.strength:,.0f} times as strong"
+        fault, name = OVERFIT, f"a prior {_multiple(point.strength)} times as strong"
         advice = 'Narrow the prior, or let the data set it with prior="learn".'
     else:
-        fault, name = UNDERFIT, f"a prior {1 / point.strength:,.0f} times weaker"
+        fault, name = UNDERFIT, f"a prior {_multiple(1 / point.strength)} times weaker"
         advice = 'Widen the prior and check its centre and units, or let the data set it with prior="learn".'
     return Rival(name, fault, advice, gain, error, finding)
 
@@ -168,6 +168,10 @@ def _describe(addition: Addition, has_formula: bool) -> tuple[str, str]:
 def _gain(rival: Rival) -> str:
     error = f" (standard error {_percent(rival.error)})" if rival.gain <= 0.5 or rival.finding != CLEAR else ""
     return f"its risk is {_percent(rival.gain)} lower{error}"
+
+
+def _multiple(ratio: float) -> str:
+    return "over 1,000" if ratio > 1001 else f"{ratio:,.0f}"
 
 
 def _percent(share: float) -> str:
