@@ -121,7 +121,7 @@ def test_a_scale_with_no_prior_is_flat_in_its_log():
 
 
 def test_an_improper_posterior_is_not_passed_off_as_one():
-    fit = pf.fit("negative_binomial", [1, 12], prior={"theta": pf.Flat(lower=0.1)})
+    fit = pf.fit("negative_binomial", [1, 7, 0, 12], prior={"theta": pf.Flat(lower=0.1)})
     assert "could not be integrated" in " ".join(fit.summary().split())
     with pytest.raises(pf.NoEstimateError, match="improper"):
         fit.sample(5)

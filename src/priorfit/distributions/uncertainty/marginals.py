@@ -49,10 +49,12 @@ def integrate(surface: Surface, tail: float, has_rival: Mask) -> Marginals:
     found.is_converged = surface.is_normal(-special.ndtri(tail), as_posterior=True) & ~has_rival
     found.rule[~found.is_converged] = NO_INTEGRAL
     rules = [rule for rule in _RULES if rule.size(count) <= _MOST_NODES]
+    is_endless = np.zeros(surface.groups, dtype=bool)
     for number, rule in enumerate(rules):
-        is_due = ~found.is_converged & (~has_rival | (rule is rules[-1]))
+        is_due = ~(found.is_converged | is_endless) & (~has_rival | (rule is rules[-1]))
         for groups in batches(np.flatnonzero(is_due), rule.size(count)):
-            _refine(found, groups, surface.select(groups), number, tail)
+            lost = _refine(found, groups, surface.select(groups), number, tail)
+            is_endless[groups] = (lost > 0.5) & (number >= 2)  # most of the mass lies beyond even a very wide grid
     return found
 
 
@@ -65,8 +67,11 @@ def _as_normal(surface: Surface, tail: float) -> Marginals:
     return Marginals(surface.normal_ends(tail), mean, log_total, rule, rule == NORMAL)
 
 
-def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, tail: float) -> None:
-    """Integrate once with each parameter outermost. That the totals agree is a check on the inner axes."""
+def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, tail: float) -> Floats:
+    """Integrate once with each parameter outermost, and return the share of the mass that lies at the grid's edge.
+
+    That the totals agree is a check on the inner axes.
+    """
     centre, root, _ = surface.normal()
     totals, errors, lost = [], [], []
     for row, index in enumerate(surface.region.free):
@@ -90,6 +95,7 @@ def _refine(found: Marginals, groups: Integers, surface: Surface, number: int, t
     found.is_converged[groups] = is_smooth & (np.max(lost, axis=0) < tail / 200)
     is_usable = (np.max(lost, axis=0) < 0.01) & (np.max(errors, axis=0) < 0.05) & (np.ptp(totals, axis=0) < 0.2)
     found.rule[groups] = np.where(is_usable, number, NO_INTEGRAL)
+    return np.asarray(np.max(lost, axis=0))
 
 
 def draws(surface: Surface, rules: Integers, uniforms: Floats) -> Floats:
