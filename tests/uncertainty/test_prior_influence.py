@@ -96,3 +96,14 @@ def test_a_bound_that_the_data_stand_clear_of_does_not_decide_the_direction():
     x, z, noise = np.random.default_rng(0).normal(size=(3, 40))
     fit = pf.glm("y ~ x + z", {"x": x, "z": z, "y": 2 * x + noise}, prior=pf.Normal(0, 5, lower=0), known={"sigma": 1})
     assert list(fit.sensitivity().table()["direction"][1:]) == ["data", "prior"]
+
+
+def test_the_widest_priors_match_their_own_fits():
+    generator = np.random.default_rng(3)
+    x = generator.normal(size=(400, 2))
+    y = generator.poisson(np.exp(0.3 * x[:, 0] - 1))
+    curve = pf.glm(x, y, "poisson", prior=pf.Normal(0, 1)).sensitivity().curve
+    for width in (5, 100):
+        own = pf.glm(x, y, "poisson", prior=pf.Normal(0, width)).interval()
+        errors = (curve.xs(width, level="width")[["lower", "upper"]] - own).abs().max(axis=1)
+        assert (errors < 0.05 * (own["upper"] - own["lower"])).all()

@@ -114,16 +114,23 @@ class Uncertainty(Estimates):
     def sensitivity(self) -> Sensitivity:
         """Refit under tighter and wider priors, and say which conclusions are the data's and which the prior's."""
         from priorfit.inference.uncertainty.posterior import posterior_of
-        from priorfit.inference.uncertainty.widening import require_scaled_prior, surprises, widened
+        from priorfit.inference.uncertainty.widening import is_as_good_as_flat, require_scaled_prior, surprises, widened
         from priorfit.results.sensitivity import Point, Sensitivity
 
         require_scaled_prior(self._model)
+        flat: list[Point] = []  # the first under a prior that does nothing, which stands for every other such
 
         def refit(width: float) -> Point:
             model = self._model if width == 1 else widened(self._model, width)
+            is_flat = is_as_good_as_flat(model)
+            if is_flat and flat and width != 1:
+                shift = model.coefficients - flat[0].estimate
+                return Point(model.coefficients, flat[0].lower + shift, flat[0].upper + shift, flat[0].p_positive)
             posterior, matrix = self._posterior if width == 1 else posterior_of(model, 0.25), model.mode.basis.matrix
             lower, upper = posterior.quantiles(matrix, np.array([0.025, 0.975])).T
-            return Point(model.coefficients, lower, upper, posterior.p_positive(matrix))
+            point = Point(model.coefficients, lower, upper, posterior.p_positive(matrix))
+            flat.extend([point] * is_flat)
+            return point
 
         return Sensitivity(self._model.layout.names, refit, *surprises(self._model))
 

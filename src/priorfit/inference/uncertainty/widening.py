@@ -29,6 +29,15 @@ def widened(model: Model, width: float) -> Model:
     return fitted(model.training._replace(groups=groups))
 
 
+def is_as_good_as_flat(model: Model) -> bool:
+    """Tell whether a Normal prior narrows no interval by 1%, and moves no estimate by 1% of one."""
+    mode = model.mode
+    if not mode.penalty.is_normal or mode.on_boundary or model.family.has_classes or mode.loss.is_implicit:
+        return False
+    share = len(mode.coef) - model.edf
+    return bool(share < 0.02 and 2 * share * mode.penalty.value(mode.coef) < 0.04**2 * model.dispersion)
+
+
 def _widened(prior: Any, width: float) -> Any:
     if isinstance(prior, MultivariateNormal):
         return MultivariateNormal(prior.mean, prior.cov * width**2)
