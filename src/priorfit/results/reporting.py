@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from priorfit import progress
+from priorfit.data.threads import own_cores
 from priorfit.data.writing import writable_path
 from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
 from priorfit.inference.uncertainty.batches import seconds_a_point
@@ -37,8 +38,10 @@ _PANELS = 3  # of a plot about the prior
 @progress.shown("writing the report")
 def report(fit: Any, path: str | os.PathLike[str], title: str | None, command: str | None) -> None:
     writable_path(path)
-    made = _of_distribution(fit) if hasattr(fit, "_estimate") else _of_regression(fit)
-    write(made._replace(title=title or made.title, code=Code(command, is_shell=True) if command else made.code), path)
+    with own_cores():  # its many small products would leave BLAS's threads spinning beside the drawing
+        made = _of_distribution(fit) if hasattr(fit, "_estimate") else _of_regression(fit)
+        code = Code(command, is_shell=True) if command else made.code
+        write(made._replace(title=title or made.title, code=code), path)
 
 
 def _of_regression(fit: Any) -> Report:

@@ -81,10 +81,16 @@ class Misfit(NamedTuple):
 
 
 def probe(
-    rows: Rows, family: Family, expansion: Expansion, curvature: Curvature, factor: Any, dispersion: float
+    rows: Rows,
+    family: Family,
+    expansion: Expansion,
+    curvature: Curvature,
+    factor: Any,
+    dispersion: float,
+    effort: float,
 ) -> Misfit:
     """Compare gradients at a few draws. A coefficient's ends are off by about two thirds of its steps' spread."""
-    count = int(np.clip(0.05 / seconds_a_point(rows.shape), 12, 200))
+    count = int(np.clip(0.05 / seconds_a_point(rows.shape), 12, 200 * effort))
     moves = gaussian_draws(factor, len(expansion.coef), count, np.random.default_rng(0)) * dispersion**0.5
 
     def departures(chunk: Chunk) -> Floats:

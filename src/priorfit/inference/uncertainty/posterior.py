@@ -42,11 +42,11 @@ def posterior_of(model: Model, effort: float = 1.0) -> Posterior:
     if is_student(model) or not model.dispersion:
         noise = Noise(np.ones(1), np.array([model.dispersion]), np.array([math.inf]), np.ones((1, 0)))
         return Mixture("exact (Student's t)", noise, model.mode.coef[None], [model.factor], model.n - model.edf)
-    with model.mode.loss.rows.cores():
+    with own_cores() if model.mode.loss.rows.is_small else model.mode.loss.rows.cores():
         gaussians = Gaussians(model)
         if model.family.is_quasi:
             return _approximated(gaussians, None, False, effort)
-        misfit = None if model.family.is_quadratic else check(gaussians)
+        misfit = None if model.family.is_quadratic else check(gaussians, effort)
         worst = 0.0 if misfit is None else roughness(gaussians, misfit).max() / _tolerated(gaussians)
         reads_rows = misfit is not None and (worst > 1 or _is_worth_sampling(gaussians, worst))
         if evaluations := _evaluations(gaussians, reads_rows, effort):
@@ -85,9 +85,9 @@ def _tolerated(gaussians: Gaussians) -> float:
     return _ROUGHNESS / 6 if gaussians.has_sites else _ROUGHNESS
 
 
-def check(gaussians: Gaussians) -> Misfit:
+def check(gaussians: Gaussians, effort: float = 1.0) -> Misfit:
     fitted = gaussians.fitted
-    arguments = gaussians.expansion, gaussians.curvature, fitted.factor, fitted.setting.dispersion
+    arguments = gaussians.expansion, gaussians.curvature, fitted.factor, fitted.setting.dispersion, effort
     return probe(gaussians.rows, gaussians.model.family, *arguments)
 
 
