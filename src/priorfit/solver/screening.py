@@ -25,6 +25,7 @@ from priorfit.solver.steps import MOST_SPARSE_TO_FACTORISE
 
 _FEWEST_CANDIDATES = 100
 _LONGEST_BATCH = 16
+_FORESIGHT = 0.6  # the share of a batch over which a gradient is taken to keep its course
 
 
 def is_worth_screening(shape: Shape, penalty: Penalty, count: int = 1) -> bool:
@@ -58,6 +59,7 @@ def screened_modes(
 class _Screening:
     coef: Floats
     gradient: Floats  # of the loss, at `coef`
+    trend: Floats | float = 0.0  # its change from the point before, along a path
 
     def __init__(self, problem: Problem, family: Family, dispersion: float | None, tolerance: float) -> None:
         self.problem, self.family, self.dispersion, self.tolerance = problem, family, dispersion, tolerance
@@ -83,7 +85,7 @@ class _Screening:
         """Fit under these penalties, and return the modes as far as the first that fails the check."""
         is_crowded, inner = False, None
         if self.screen is None:
-            columns, is_crowded = self._candidates(penalties[0], len(penalties))
+            columns, is_crowded = self._candidates(penalties)
             part = self.problem.select(columns, self.coef)
         else:
             columns, part, inner, _ = self.screen
@@ -106,6 +108,7 @@ class _Screening:
             pushed = _pressure(penalty, coef, local.gradient) > 1e-9
             pushed[columns] = False
             if not has_failed:
+                self.trend = local.gradient - self.gradient if accepted else self.trend
                 self.coef, self.gradient, self.loss.witness = coef, local.gradient, (coef, local)
             if has_failed := has_failed or bool(pushed.any()):
                 self.wanted[columns[inner.free]] = True
@@ -134,8 +137,9 @@ class _Screening:
         rows = np.ascontiguousarray(np.atleast_2d(gradients.T))
         return [Local(float(value), row, None) for value, row in zip(np.sum(values, axis=0), rows, strict=True)]
 
-    def _candidates(self, penalty: Penalty, count: int) -> tuple[Integers, bool]:
+    def _candidates(self, penalties: Sequence[Penalty]) -> tuple[Integers, bool]:
         """Return the free columns and the most pushed, and whether many that are pushed had to be left out."""
+        penalty, count = penalties[0], len(penalties)
         assert penalty.corners is not None
         shape, chosen = self.problem.rows.shape, self.wanted | ~penalty.corners.pinned(self.coef)
         pressure = np.where(chosen, -np.inf, _pressure(penalty, self.coef, self.gradient))
@@ -148,6 +152,9 @@ class _Screening:
         is_swept = is_cheap and size + min(pushed, 10 * extra) > MOST_SPARSE_TO_FACTORISE
         if is_swept or size + extra >= shape.width * (1 if shape.is_wide else 0.7):
             return np.arange(shape.width), False
+        if count > 1:  # between kinks the gradient moves in a straight line, so it can be foreseen
+            foreseen = _pressure(penalty, self.coef, self.gradient + _FORESIGHT * count * self.trend)
+            pressure = np.where(chosen, -np.inf, foreseen)
         chosen[np.argpartition(-pressure, extra)[:extra]] = True
         return np.flatnonzero(chosen), count == 1 and pushed > extra
 
