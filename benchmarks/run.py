@@ -17,6 +17,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--slack", type=float, help="how far above our objective a peer may stop")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(harness.WORKLOADS):
         parser.error(f"unknown workload: {', '.join(unknown)}")
@@ -24,6 +25,7 @@ def main():
     for name in arguments.names or harness.WORKLOADS:
         make, target = harness.WORKLOADS[name]
         race = make(arguments.scale, arguments.seed)
+        race.slack = arguments.slack or race.slack
         times = harness.run(race, arguments.repeats)
         ours = times.pop("priorfit")
         ratio = f"{min(times.values()) / ours:.1f}x" if times else "-"
