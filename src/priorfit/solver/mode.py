@@ -9,7 +9,8 @@ from priorfit.solver import rank
 from priorfit.solver.optimum import Mode
 from priorfit.solver.problem import Problem
 from priorfit.solver.screening import is_worth_screening, screened_modes
-from priorfit.solver.search import Search, can_whiten, nearest_mode, successive_modes
+from priorfit.solver.search import Search, can_whiten, nearest_mode
+from priorfit.solver.succession import successive_modes
 
 __all__ = ["Mode", "find_mode", "modes_along", "remaining_gain"]
 

@@ -19,9 +19,9 @@ from priorfit.objective.penalty import Penalty
 from priorfit.solver.newton import TOLERANCE
 from priorfit.solver.optimum import Mode, Screen
 from priorfit.solver.problem import Problem
-from priorfit.solver.search import successive_modes
 from priorfit.solver.starts import pinned_start
 from priorfit.solver.steps import MOST_SPARSE_TO_FACTORISE
+from priorfit.solver.succession import successive_modes
 
 _FEWEST_CANDIDATES = 100
 _LONGEST_BATCH = 16
@@ -100,7 +100,8 @@ class _Screening:
         return accepted
 
     def _checked(self, columns: Integers, part: Problem, modes: list[Mode], penalties: Sequence[Penalty]) -> list[Mode]:
-        held, accepted, has_failed = self.coef, [], False
+        accepted: list[Mode] = []
+        held, has_failed = self.coef, False
         self.wanted[:], self.screen = False, None
         for inner, penalty, local in zip(modes, penalties, self._slopes(part, modes), strict=False):
             coef = held.copy()
