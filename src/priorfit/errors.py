@@ -25,6 +25,9 @@ class ConvergenceError(RuntimeError):
     """The solver did not reach the mode."""
 
 
+FAILURES = (InputError, NoEstimateError, ConvergenceError)
+
+
 def listing(names: Sequence[object], most: int = 12, last: str = "and") -> str:
     """Join names as in a sentence, cutting a long list short."""
     words = [str(name) for name in names[:most]]

@@ -14,7 +14,7 @@ from priorfit import __version__
 from priorfit.cli import fit, glm, predict, show
 from priorfit.cli.wording import in_shell_words
 from priorfit.display.summary import printable
-from priorfit.errors import ConvergenceError, InputError, NoEstimateError
+from priorfit.errors import FAILURES
 
 _EXAMPLES = """\b
 From a spreadsheet to a report, a saved model and scored rows:
@@ -53,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _own_the_process()
     try:
         return app(arguments, prog_name="priorfit", standalone_mode=False, obj=arguments) or 0
-    except (InputError, NoEstimateError, ConvergenceError, OSError) as error:
+    except (*FAILURES, OSError) as error:
         return _fail(str(error), 1)
     except typer.TyperException as error:
         return _fail(error.format_message(), 2)

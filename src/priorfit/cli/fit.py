@@ -79,7 +79,6 @@ def run(
         "levels": levels and options.parse_list(levels),
     }
 
-    from priorfit.data.columns import looks_numeric
     from priorfit.data.files import read
     from priorfit.fitting import fit
 
@@ -91,10 +90,7 @@ def run(
         reading["text"] = [*reading.get("text", ()), column]
     with progress.step("reading"):
         data = read(file, wanted=[column, *wanted], **reading)
-
-    def values(text: str | None) -> Any:
-        return text and (float(text) if text not in data and looks_numeric(text) else text)
-
+    values = partial(options.name_or_number, columns=data.names)
     settings = {option: values(name) for option, name in by_row.items()} | {
         "censored": {kind: values(name) for kind, name in ranges.items() if name} or None,
         "truncated": tuple(map(values, limits)) if any(limits) else None,

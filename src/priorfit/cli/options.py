@@ -47,7 +47,13 @@ def column_names(texts: Iterable[str | None]) -> list[str]:
     return [text for text in texts if text and not looks_numeric(text)]
 
 
+def name_or_number(text: str | None, columns: Container[str]) -> Any:
+    """A numeral is a number, unless a column has it for a name."""
+    from priorfit.data.columns import looks_numeric
+
+    return float(text) if text and text not in columns and looks_numeric(text) else text
+
+
 def names_or_numbers(by_row: Mapping[str, str | None], columns: Container[str]) -> dict[str, Any]:
-    """Return the options that were given. A numeral is a number, unless a column has it for a name."""
-    names = column_names(by_row.values())
-    return {role: text if text in names or text in columns else float(text) for role, text in by_row.items() if text}
+    """Return the options that were given."""
+    return {role: name_or_number(text, columns) for role, text in by_row.items() if text}

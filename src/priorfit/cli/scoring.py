@@ -10,8 +10,7 @@ import pyarrow as pa
 from priorfit import progress
 from priorfit.data.frames import Frame, by_piece
 from priorfit.errors import counted
-
-_OF_A_MEAN = ("exposure", "offset")
+from priorfit.inference.prediction import OF_A_MEAN, OF_AN_OBSERVATION
 
 
 class Scorer:
@@ -23,7 +22,7 @@ class Scorer:
 
     def columns(self, given: Mapping[str, Any]) -> list[str]:
         """Name the columns that the model reads, apart from those of the per-row options that are `given`."""
-        roles = [*_OF_A_MEAN, *("trials", "precision") * (self._interval == "observation")]
+        roles = OF_AN_OBSERVATION if self._interval == "observation" else OF_A_MEAN
         named = (self._description.options.get(role) for role in roles if not given.get(role))
         return [*self._encoder.columns, *filter(None, named)]
 
@@ -49,7 +48,7 @@ class Scorer:
 
     def _score(self, piece: Frame, given: Mapping[str, Any]) -> dict[str, Any]:
         fit, name = self._fit, self._name
-        means = fit.predict(piece, **{role: given.get(role) for role in _OF_A_MEAN})
+        means = fit.predict(piece, **{role: given.get(role) for role in OF_A_MEAN})
         is_missing = np.isnan(means.reshape(piece.length, -1)).any(axis=1)
         self._count(piece, is_missing)
         columns = {name: means}

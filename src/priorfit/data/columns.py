@@ -153,6 +153,11 @@ def label_of(values: Any) -> str | None:
     return label if isinstance(label, str) and label else None
 
 
+def spelled(level: Any) -> str:
+    """Write a level as text, with true and false as 1 and 0."""
+    return {"true": "1", "false": "0"}.get(str(level).lower(), str(level))
+
+
 def looks_numeric(level: Any) -> bool:
     try:
         float(level)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from priorfit.arrays import is_sparse
-from priorfit.data.columns import Column, Factor, as_column, as_factor, looks_numeric, require_length
+from priorfit.data.columns import Column, Factor, as_column, as_factor, looks_numeric, require_length, spelled
 from priorfit.data.reading.levels import relabelled
 from priorfit.errors import InputError, counted, listing, unknown_name
 
@@ -141,7 +141,7 @@ def is_dask(data: Any) -> bool:
 
 
 def _number_or_self(level: Any) -> Any:
-    text = {"true": "1", "false": "0"}.get(str(level).lower(), str(level))
+    text = spelled(level)
     return Decimal(text) if looks_numeric(text) else text
 
 

@@ -19,6 +19,7 @@ from priorfit.data.columns import (
     former_kind,
     missing_rows,
     require,
+    spelled,
 )
 from priorfit.data.frames import Frame, as_frame, is_frame
 from priorfit.data.matrices import as_matrix, scan_matrix
@@ -40,7 +41,7 @@ _WHOLE_NUMBER = re.compile(r"-?\d{1,20}")
 def _spelled_numbers(factor: Factor, name: str, rows: Integers | None) -> Column:
     """Read categories or text, with none missing, where the model had numbers. Long codes keep every digit."""
     factor = factor.without_unused_levels()
-    texts = [{"true": "1", "false": "0"}.get(text, text) for text in (str(level).lower() for level in factor.levels)]
+    texts = [*map(spelled, factor.levels)]
     if all(map(_WHOLE_NUMBER.fullmatch, texts)):
         return as_column(np.array([*map(int, texts)], dtype=object), name)[factor.codes]
     numbers = as_numbers(factor, name, rows=rows)

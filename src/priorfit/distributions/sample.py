@@ -165,6 +165,10 @@ class Sample:
         copied._extremes = self._extremes
         return copied
 
+    def fields(self) -> list[str]:
+        """Name the columns that these rows have."""
+        return [name for name in ROW_FIELDS if getattr(self, name) is not None]
+
     def in_memory(self) -> "Sample":
         return self
 

@@ -18,7 +18,8 @@ from priorfit.model.model import Model
 
 R = TypeVar("R", bound=Sized)
 
-_OF_A_MEAN = ("exposure", "offset")
+OF_A_MEAN = ("exposure", "offset")
+OF_AN_OBSERVATION = (*OF_A_MEAN, "trials", "precision")
 
 
 class NewRows(NamedTuple):
@@ -48,7 +49,7 @@ def piece_by_piece(
     model: Model,
     data: Any,
     given: Mapping[str, Any],
-    roles: Sequence[str] = _OF_A_MEAN,
+    roles: Sequence[str] = OF_A_MEAN,
     here: bool = False,
 ) -> list[R]:
     """Return `function(piece, given)`, which has a row for each row, for each piece of the data that fits in memory.
@@ -82,7 +83,7 @@ def piece_by_piece(
     return parts
 
 
-def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequence[str] = _OF_A_MEAN) -> NewRows:
+def read_new_rows(model: Model, data: Any, given: Mapping[str, Any], roles: Sequence[str] = OF_A_MEAN) -> NewRows:
     """Encode new data, with the options in `roles` that are given or that the model finds in it by name."""
     named = {role: name for role, name in model.description.options.items() if role in roles}
     frame = _frame(model, data, roles)

@@ -14,6 +14,7 @@ from priorfit.plots import checks, coefficients, effects, intervals, parameters,
 from priorfit.plots.chart import MOST_PANELS, Chart, show
 from priorfit.plots.inputs import has_columns
 from priorfit.plots.outcomes import outcomes_of
+from priorfit.results.savable import has_rows
 
 
 class Kind(NamedTuple):
@@ -23,11 +24,6 @@ class Kind(NamedTuple):
     chart: Callable[[Any], Chart]
     applies: bool = True
     takes_names: bool = True
-
-
-def has_rows(result: Any) -> bool:
-    """A result that was loaded or unpickled has none."""
-    return "_record" not in vars(result)
 
 
 def regression_kinds(fit: Any, exp: bool, sensitivity: Any = None, most: int = MOST_PANELS) -> dict[str, Kind]:

@@ -13,7 +13,7 @@ import numpy as np
 from priorfit import progress
 from priorfit.data.threads import own_cores
 from priorfit.data.writing import writable_path
-from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
+from priorfit.errors import FAILURES, listing
 from priorfit.inference.uncertainty.batches import seconds_a_point
 from priorfit.inference.uncertainty.factors import seconds_a_factor
 from priorfit.plots import samples
@@ -23,9 +23,9 @@ from priorfit.posterior.levels import tail_of
 from priorfit.report import findings, words
 from priorfit.report.code import LOADED, distribution_code, regression_code
 from priorfit.report.page import Code, Report, Verdict, write
-from priorfit.results.plotting import Kind, distribution_kinds, has_rows, regression_kinds
+from priorfit.results.plotting import Kind, distribution_kinds, regression_kinds
+from priorfit.results.savable import has_rows
 
-_FAILURES = (InputError, NoEstimateError, ConvergenceError)
 _TOO_LARGE = "It would take too long for a model of this size. In Python, {} works it out."
 # The nominal seconds of one refit, up to which a report does what needs a few of them, and what needs dozens.
 _FEW_REFITS, _MANY_REFITS = 3.0, 0.02
@@ -142,7 +142,7 @@ def _attempt(work: Callable[[], Any]) -> Any:
     """Return the result, or the words of the error."""
     try:
         return work()
-    except _FAILURES as error:
+    except FAILURES as error:
         return str(error)
 
 

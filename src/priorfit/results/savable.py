@@ -4,6 +4,11 @@ import os
 from typing import Any, Self
 
 
+def has_rows(result: Any) -> bool:
+    """A result that was restored from a saved record has none."""
+    return "_record" not in vars(result)
+
+
 class Savable:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, without its training rows, for `pf.load`. The file is replaced whole or not at all.
@@ -12,13 +17,13 @@ class Savable:
         """
         from priorfit.saving import save
 
-        if "_record" not in vars(self):
+        if has_rows(self):
             self._require_unchanged_rows()
         save(self, path)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A pickle is the whole fit. Rows in files or on a cluster cannot go along, so then it is the saved model."""
-        if "_record" not in vars(self) and self._has_rows_in_memory():
+        if has_rows(self) and self._has_rows_in_memory():
             return super().__reduce_ex__(protocol)
         from priorfit.saving import record_of, restored
 

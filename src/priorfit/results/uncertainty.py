@@ -10,7 +10,7 @@ import numpy as np
 
 from priorfit import progress
 from priorfit.errors import InputError, unknown_name
-from priorfit.inference.prediction import NewRows, piece_by_piece, read_new_rows
+from priorfit.inference.prediction import OF_A_MEAN, OF_AN_OBSERVATION, NewRows, piece_by_piece, read_new_rows
 from priorfit.posterior.levels import check_method, sample_generator, tail_of
 from priorfit.results.estimates import Estimates, quiet
 from priorfit.results.labelled import labelled_frame
@@ -78,7 +78,7 @@ class Uncertainty(Estimates):
             raise InputError("predict_interval needs the rows to predict.")
         options = {"exposure": exposure, "offset": offset, "trials": trials, "precision": precision}
         given = {role: value for role, value in options.items() if value is not None}
-        roles = tuple(options)[: 2 if of == "mean" else 4]
+        roles = OF_A_MEAN if of == "mean" else OF_AN_OBSERVATION
 
         def of_piece(piece: Any, given: Mapping[str, Any]) -> pd.DataFrame:
             rows = read_new_rows(self._model, piece, given, roles)

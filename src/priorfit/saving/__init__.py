@@ -11,6 +11,7 @@ import numpy as np
 
 from priorfit import progress
 from priorfit.errors import InputError
+from priorfit.results.savable import has_rows
 from priorfit.saving import document
 from priorfit.saving.tagged import as_plain, from_plain
 from priorfit.saving.values import Record
@@ -42,12 +43,12 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def without_rows(fit: Any) -> Any:
-    return fit if "_record" in vars(fit) else restored(record_of(fit))
+    return restored(record_of(fit)) if has_rows(fit) else fit
 
 
 @np.errstate(all="ignore")
 def record_of(fit: Any) -> Record:
-    if "_record" in vars(fit):
+    if not has_rows(fit):
         return fit._record  # type: ignore[no-any-return]
     return {"format": document.FORMAT, "version": document.VERSION, "written_by": __version__, **fit._as_record()}
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from priorfit.arrays import Floats, Integers
-from priorfit.errors import ConvergenceError, InputError, NoEstimateError, listing
+from priorfit.errors import FAILURES, InputError, listing
 
 Record = dict[str, Any]
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 NEEDS_ROWS = "This needs the training rows, which a saved model does not keep. Fit the model again to get it."
-_ERRORS = {error.__name__: error for error in (ConvergenceError, InputError, NoEstimateError)}
+_ERRORS = {error.__name__: error for error in FAILURES}
 
 
 def floats(value: Any, *shape: int) -> Floats:
@@ -52,7 +52,7 @@ def attempted(compute: Callable[[], Any]) -> Any:
     """Return a result, or the reason why the fit has none, for `available` to raise again."""
     try:
         return compute()
-    except (ConvergenceError, InputError, NoEstimateError) as error:
+    except FAILURES as error:
         return {"unavailable": str(error), "error": type(error).__name__}
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from priorfit.likelihood.family import Family
 from priorfit.likelihood.links import Curvature
 from priorfit.likelihood.registry import Likelihood
 from priorfit.objective.loss import Loss
-from priorfit.objective.penalty import Corners, Penalty
+from priorfit.objective.penalty import Penalty
 from priorfit.solver.dispersion import Dispersed, fit_dispersion
 from priorfit.solver.mode import Mode, find_mode, modes_along
 from priorfit.solver.problem import Problem
@@ -45,9 +45,8 @@ class Ray:
         unit = self.unit
         strength = np.where(self.moving, scale**-self.power, 1.0)
         tightness = None if unit.tightness is None else unit.tightness * np.sqrt(strength)
-        corners = unit.corners and Corners(unit.corners.rate * strength, *unit.corners[1:])
-        moved = Penalty(unit.width, tightness, unit.centre, unit.joint, unit.target, corners, unit.tails, unit.jeffreys)
-        return moved.times(dispersion)
+        corners = unit.corners and unit.corners._replace(rate=unit.corners.rate * strength)
+        return replace(unit, tightness=tightness, corners=corners).times(dispersion)
 
 
 class Point(NamedTuple):

@@ -52,7 +52,7 @@ def read_parts(
             return part.start, len(y), checked_rows(family, y, options, by)
 
     checked = parts.derive(read, tags)
-    found = checked.each(lambda part: (_fields(part[2].sample), len(part[2].sample.y), part[2].dropped))
+    found = checked.each(lambda part: (part[2].sample.fields(), len(part[2].sample.y), part[2].dropped))
     fields = [name for name in ROW_FIELDS if any(name in own for own, _, _ in found)]
     samples = checked.derive(lambda part, _: _with_fields(part[2].sample, fields), tags)
     is_whole = sum(count for _, count, _ in found) == length
@@ -88,10 +88,6 @@ def _holds_levels(parts: Parts[_Part]) -> bool:
 
 def _tally(parts: Parts[_Part], role: str) -> Tally:
     return parts.sum(lambda part, _: Tally.of(as_factor(part.columns[role], role), part.start), range(len(parts)))
-
-
-def _fields(sample: Sample) -> list[str]:
-    return [name for name in ROW_FIELDS if getattr(sample, name) is not None]
 
 
 def _with_fields(sample: Sample, fields: list[str]) -> Sample:

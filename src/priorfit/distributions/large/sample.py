@@ -34,11 +34,8 @@ class PartedSample(Sample):
     def _sum(self, function: Callable[[Sample], Any]) -> Any:
         return self.y.sum_of(self._on_part(function))
 
-    def _fields(self) -> list[str]:
-        return [name for name in ROW_FIELDS if getattr(self, name) is not None]
-
     def in_memory(self) -> Sample:
-        return Sample(**{name: getattr(self, name).gathered() for name in self._fields()}, groups=self.groups)
+        return Sample(**{name: getattr(self, name).gathered() for name in self.fields()}, groups=self.groups)
 
     @property
     def n(self) -> PerGroup:
@@ -94,7 +91,7 @@ class PartedSample(Sample):
         return replace(self, y=y, censoring=None, truncation=None)
 
     def take(self, rows: slice | Array) -> Sample:
-        return replace(self, **{name: getattr(self, name)[rows] for name in self._fields()})
+        return replace(self, **{name: getattr(self, name)[rows] for name in self.fields()})
 
     def copy(self) -> Sample:
         return self
@@ -119,7 +116,7 @@ class PartedSample(Sample):
         """Merge the equal rows of each part. If few are left, the passes are better spared."""
         merge, parts = self._on_part(lambda rows: rows.distinct()[0]), self.y.parts
         parts = parts.derive(lambda part, _: merge(part), range(len(parts)))
-        merged = PartedSample.of(parts, [*self._fields(), "weights"], self.groups)
+        merged = PartedSample.of(parts, [*self.fields(), "weights"], self.groups)
         return merged if len(merged.y) > MOST_MERGED_IN_MEMORY else merged.in_memory().merged(fewest)
 
     def merged_if_repetitive(self) -> Sample:

@@ -36,7 +36,7 @@ class Hyperparameters:
         self._model, self._rows, family = model, rows, model.family
         self.penalty = penalty_of(model.groups, model.training.problem.basis)
         self.has_dispersion = model.training.likelihood.dispersion is None and not family.is_quasi
-        self.has_theta = family.shape_name == "theta" and "theta" not in model.known
+        self.has_theta = model.training.likelihood.has_theta
         self.names = [scale.label for scale in model.learned]
         # Each one's fitted value, least value, and roughly its posterior spread.
         axes = [(0.0, -25.0, (0.5 / max(scale.edf, 0.5)) ** 0.5) for scale in model.learned]
