@@ -96,7 +96,8 @@ class ActiveSet:
         outside[self.face.members] = False
         columns = np.flatnonzero(outside)
         push = np.where(pinned[columns], np.abs(descent[columns]) / self._sizes[columns], np.inf)
-        most = np.count_nonzero(push == np.inf) + max(10, len(self.face.members) // 3)
+        # Of a larger batch, many would only leave again.
+        most = np.count_nonzero(push == np.inf) + max(10, len(self.face.members) // 20)
         return columns[np.argsort(-push, kind="stable")[:most]]
 
     def _pieces(self, point: Floats, descent: Floats) -> _Pieces:
